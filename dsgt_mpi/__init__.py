@@ -1,0 +1,64 @@
+"""Distributed stochastic gradient tracking on MPI, with a confidence region for every agent."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dsgt_mpi.errors import DivergenceError, DsgtError, InputError, NoRegionError, StoppedError
+
+if TYPE_CHECKING:
+    from dsgt_mpi.inference.region import Region
+    from dsgt_mpi.problems.custom import Problem
+    from dsgt_mpi.report.result import load
+    from dsgt_mpi.sites.fit import fit
+    from dsgt_mpi.sites.result import FitResult
+    from dsgt_mpi.studies.coverage import CoverageResult, coverage
+    from dsgt_mpi.studies.paper import PaperResult, paper
+    from dsgt_mpi.studies.run import Run, RunResult, run
+    from dsgt_mpi.studies.sweep import SweepResult, sweep
+
+__version__ = "0.1.0"
+__all__ = [
+    "CoverageResult",
+    "DivergenceError",
+    "DsgtError",
+    "FitResult",
+    "InputError",
+    "NoRegionError",
+    "PaperResult",
+    "Problem",
+    "Region",
+    "Run",
+    "RunResult",
+    "StoppedError",
+    "SweepResult",
+    "coverage",
+    "fit",
+    "load",
+    "paper",
+    "run",
+    "sweep",
+]
+
+# Each name is imported on first use, so that a rank pays only for the libraries that its job needs.
+_MODULES = {
+    "inference.region": ["Region"],
+    "problems.custom": ["Problem"],
+    "report.result": ["load"],
+    "sites.fit": ["fit"],
+    "sites.result": ["FitResult"],
+    "studies.coverage": ["CoverageResult", "coverage"],
+    "studies.paper": ["PaperResult", "paper"],
+    "studies.run": ["Run", "RunResult", "run"],
+    "studies.sweep": ["SweepResult", "sweep"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

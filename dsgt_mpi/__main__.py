@@ -1,0 +1,5 @@
+import sys
+
+from dsgt_mpi.cli import main
+
+sys.exit(main())

@@ -1,0 +1,62 @@
+"""Writing files so that a failure loses nothing."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from dsgt_mpi.errors import InputError, require
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _is_device(path: Path) -> bool:
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def check_writable(path: Path) -> None:
+    """Refuse, before the work starts, a file that could not be written after it."""
+    with _writing(path):
+        require(not path.is_dir(), f"cannot write {path}: it is a folder")
+        require(not path.exists() or os.access(path, os.W_OK), f"cannot write {path}: it is read-only")
+        if not _is_device(path):
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+
+
+def make_folder(path: Path) -> None:
+    with _writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of ``path`` only once it is whole and on disk."""
+    with _writing(path):
+        if _is_device(path):  # such as /dev/stdout
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as file:
+                if target.exists():
+                    partial.chmod(target.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+            folder = os.open(target.parent, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+        finally:
+            partial.unlink(missing_ok=True)

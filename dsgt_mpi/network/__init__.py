@@ -1,0 +1,1 @@
+"""Graphs, their weights, and the messages that travel along their edges."""

@@ -1,0 +1,1 @@
+"""What the agents minimise: losses, built-in problems with their truth, and the user's own."""

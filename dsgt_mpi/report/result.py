@@ -1,0 +1,123 @@
+"""What every result shares: its settings, its text and page, and its JSON file."""
+
+import os
+import platform
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from dsgt_mpi import __version__, files
+from dsgt_mpi.errors import InputError, require
+from dsgt_mpi.network.network import Network
+from dsgt_mpi.report.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+KINDS = {"run": "RunResult", "coverage": "CoverageResult", "paper": "PaperResult", "fit": "FitResult"}
+MAX_DRAWN_EDGES = 2_000
+
+
+@dataclass
+class Layout:
+    """The agents' graph, and the ranks that hosted it."""
+
+    agents: int
+    ranks: int
+    mpi: str | None
+    spectral_gap: float
+    edge_count: int
+    edges: list[list[int]]
+    """Empty for a graph too large to draw."""
+
+    @classmethod
+    def of(cls, network: Network) -> "Layout":
+        edges, world = network.weights.edges, network.world
+        drawn = edges.tolist() if len(edges) <= MAX_DRAWN_EDGES else []
+        return cls(network.agents, world.size, world.library, network.weights.gap, len(edges), drawn)
+
+    def __str__(self) -> str:
+        hosts = f"on {self.ranks} ranks of {self.mpi}" if self.mpi else "in one process"
+        return f"{count(self.agents, 'agent')} {hosts}; {count(self.edge_count, 'edge')}, spectral gap {self.spectral_gap:.3g}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba", "mpi4py")}
+    return {"dsgt_mpi": __version__, "python": platform.python_version(), **libraries}
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Result(ABC):
+    """Fields are the keys of the JSON file."""
+
+    kind: ClassVar[str]
+    """The command that gives this result."""
+
+    settings: dict[str, Any]
+    """The keyword arguments that give this result again."""
+    seed: int
+    layout: Layout
+    resumed_from: int = 0
+    versions: dict[str, str] = field(default_factory=_versions)
+
+    @property
+    @abstractmethod
+    def verdict(self) -> str:
+        """What the reader most needs to know, in a sentence or a few."""
+
+    @property
+    def reliable(self) -> bool:
+        """False when the result supports no region. The command then exits 3."""
+        return True
+
+    @abstractmethod
+    def sections(self) -> list[Table | str]:
+        """The tables and paragraphs that follow the verdict."""
+
+    @abstractmethod
+    def figures(self) -> dict[str, "Figure"]:
+        """Matplotlib figures, by title."""
+
+    def summary(self) -> str:
+        return "\n\n".join(map(str, [self.verdict, *self.sections()]))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(self._json())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write JSON that `load` reads back. Numbers that are not finite become null."""
+        with files.replacing(Path(path)) as file:
+            file.write(msgspec.json.format(self._json()) + b"\n")
+
+    def _json(self) -> bytes:
+        content = {"format": FORMAT, "kind": self.kind} | msgspec.to_builtins(
+            self, enc_hook=lambda array: array.tolist()
+        )
+        return msgspec.json.encode(content)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The result that `Result.save` or ``--json`` wrote."""
+    try:
+        content = msgspec.json.decode(Path(path).read_bytes(), type=dict)
+        version, kind = content["format"], KINDS[content["kind"]]
+        require(version == FORMAT, f"{path} has format {version}, from a later dsgt-mpi; upgrade to read it")
+        result = getattr(import_module("dsgt_mpi"), kind)
+        return msgspec.convert(content, result, dec_hook=lambda _, values: np.array(values, float))
+    except (OSError, msgspec.MsgspecError) as error:
+        raise InputError(f"cannot load a result from {path}: {error}") from None
+    except KeyError:
+        raise InputError(f"{path} is not a dsgt-mpi result") from None

@@ -1,0 +1,1 @@
+"""One regression over the tables of several sites."""

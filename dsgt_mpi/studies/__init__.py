@@ -1,0 +1,1 @@
+"""Single runs, coverage studies and the paper's experiment."""
