@@ -1,0 +1,50 @@
+"""Refusing to send sums that are as good as rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array, Indices
+from dsgt_mpi.errors import require
+from dsgt_mpi.report.result import count
+from dsgt_mpi.sites.table import Table
+
+WAY_OUT = "if the ranks may see each other's rows, pass --min-cell 1"
+
+
+@dataclass
+class Guard:
+    """No message names a value that it protects. With a ``min_cell`` of 1, all may pass."""
+
+    min_cell: int
+
+    def rows(self, table: Table, terms: int) -> None:
+        require(
+            self.min_cell <= 1 or (table.rows > terms and table.rows >= self.min_cell),
+            f"{table.name} has only {count(table.rows, 'complete row')} for the model's terms, so its sums would "
+            f"reveal them; leave the site out or, {WAY_OUT}",
+        )
+
+    def levels(self, table: Table, factor: str, codes: Indices) -> None:
+        """The reference level counts too: its sums are the intercept's, less those of the other levels."""
+        sizes = np.bincount(codes)
+        if sizes.min() < self.min_cell:
+            require(
+                len(sizes) <= max(table.rows / 2, 5),
+                f"{table.name}: {factor} has {len(sizes):,} different values in {table.rows:,} rows, like an "
+                f"identifier, and they would be sent to other ranks; leave it out or, {WAY_OUT}",
+            )
+            problem = f"fewer than {self.min_cell} of the site's rows have this level, so its sums would reveal them"
+            table.refuse_any(factor, sizes[codes] < self.min_cell, f"{problem}; merge rare levels or, {WAY_OUT}")
+
+    def term(self, table: Table, term: str, values: Array) -> None:
+        """Rows that stand out from zero, or from a value that all the others share."""
+        if self.min_cell > 1:
+            first = 2 * self.min_cell - 1
+            for usual in {0.0, np.median(values[:first]) if len(values) >= first else 0.0}:
+                apart = int(np.count_nonzero(values != usual))
+                require(
+                    not 0 < apart < self.min_cell,
+                    f"{table.name}: the term {term} {'differs from its usual value' if usual else 'is non-zero'} in "
+                    f"only {count(apart, 'row')}, which its sums would reveal; leave it out or, {WAY_OUT}",
+                )

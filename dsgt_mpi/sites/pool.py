@@ -1,0 +1,71 @@
+"""Sums over every row of every site: block by block within a site, then by consensus along the graph."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from dsgt_mpi.arrays import Array, Array1, Array2, Indices
+from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.network.world import launcher
+
+BLOCK_ROWS = 8192
+
+
+class Rows(NamedTuple):
+    """A site, or a block of it. Without an offset or weights, those are constants that take no memory."""
+
+    design: Array2
+    """Of shape (rows, terms), stored by column."""
+    outcome: Array1
+    offset: Array1
+    weights: Array1
+    clusters: Indices
+
+    def block(self, start: int) -> "Rows":
+        return Rows._make(part[start : start + BLOCK_ROWS] for part in self)
+
+
+@dataclass
+class Pool:
+    network: Network
+    map: Callable[..., Iterable[Any]]
+    """In order, and perhaps on several threads."""
+    traffic: Traffic = field(default_factory=Traffic)
+
+    def consensus(self, *values: Array) -> list[Array]:
+        return self.network.consensus(*values, traffic=self.traffic)
+
+    @np.errstate(all="ignore")
+    def site_sums(self, function: Callable[[Rows], Sequence[Any]], site: Rows) -> list[Array]:
+        """Blocks have a fixed size and are added in order, so threads do not change a bit."""
+        starts = range(0, len(site.outcome) or 1, BLOCK_ROWS)
+        quiet = np.errstate(all="ignore")(function)
+        blocks = iter((self.map if len(starts) > 1 else map)(quiet, map(site.block, starts)))
+        sums = [np.array(part, float) for part in next(blocks)]
+        for block in blocks:
+            for total, part in zip(sums, block, strict=True):
+                total += part
+        return sums
+
+    def sums(self, function: Callable[[Rows], Sequence[Any]], sites: list[Rows]) -> list[Array]:
+        """Each of the function's results, summed over all rows. Every rank gets the same bits."""
+        return self.consensus(*map(np.stack, zip(*(self.site_sums(function, site) for site in sites), strict=True)))
+
+
+_libraries = cache(ThreadpoolController)
+
+
+@contextmanager
+def pooling(network: Network) -> Iterator[Pool]:
+    """One process uses every core, and a rank one. BLAS adds no threads of its own."""
+    alone = network.world.size == 1 and (launcher() or ("", 0, 1))[2] == 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with _libraries().limit(limits=1), ThreadPoolExecutor(cores) as threads:
+        yield Pool(network, threads.map if alone and cores > 1 else map)

@@ -1,0 +1,58 @@
+"""Changing to columns that are orthonormal over all sites, so that the user's units and origins stop mattering."""
+
+from functools import partial
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array1, Array2, Mask
+from dsgt_mpi.errors import require
+from dsgt_mpi.sites.labels import listing
+from dsgt_mpi.sites.pool import Pool, Rows
+
+COLLINEAR = 1e11
+"""A term is collinear if the others give it to one part in this many."""
+
+
+def whiten(sites: list[Rows], pool: Pool, terms: list[str], penalty: Array1) -> Array2:
+    """Replace each design X by X T, whose weighted mean square, with the penalty, is the identity. Returns T.
+
+    A Cholesky factor of XᵀX loses twice the digits that X's condition costs. So the factor is shifted to exist in
+    any case, and the step is repeated on the new columns until nothing much is lost.
+    """
+    transform, unit, norms = np.eye(len(terms)), np.eye(len(terms)), None
+    while True:
+        gram, weight = pool.sums(_gram, sites)
+        gram = gram / weight + transform.T * penalty @ transform
+        if norms is None:
+            norms = np.sqrt(np.diag(gram))
+            _refuse(~(norms < 1e100), terms, "these terms are too large to square; rescale them")
+            _refuse(norms < 1e-100, terms, "these terms are zero in every row")
+        scale = np.sqrt(np.maximum(np.diag(gram), 1e-200))
+        gram /= np.outer(scale, scale)
+        factor = np.linalg.cholesky(gram + 1e-13 * len(terms) * unit, upper=True)
+        step = np.linalg.inv(factor) / scale[:, None]
+        transform = transform @ step
+
+        # A column of T is the combination of the terms that leaves a residual of size 1.
+        shares = np.abs(transform * norms[:, None])
+        if (sizes := shares.max(axis=0)).max() > COLLINEAR:
+            involved = (shares > 1e-5 * sizes)[:, sizes > COLLINEAR].any(axis=1)
+            _refuse(involved, terms, "these terms are collinear, or constant, over all sites; leave one out")
+        for site in sites:
+            pool.site_sums(partial(_multiply, step), site)
+        if np.abs(step * scale[:, None]).max() < 1e3:
+            return transform
+
+
+def _gram(rows: Rows) -> tuple[Array2, float]:
+    scaled = rows.design * np.sqrt(rows.weights)[:, None]
+    return scaled.T @ scaled, rows.weights.sum()
+
+
+def _multiply(step: Array2, rows: Rows) -> tuple[()]:
+    rows.design[:] = (step.T @ rows.design.T).T
+    return ()
+
+
+def _refuse(faulty: Mask, terms: list[str], problem: str) -> None:
+    require(not faulty.any(), f"{problem}: {listing([terms[i] for i in np.flatnonzero(faulty)])}")
