@@ -12,7 +12,7 @@ from dsgt_mpi.network.world import World
 from dsgt_mpi.sites import cells
 from dsgt_mpi.sites.expressions import Expression
 from dsgt_mpi.sites.guard import Guard
-from dsgt_mpi.sites.labels import in_order, label, likeness
+from dsgt_mpi.sites.labels import in_order, likeness
 from dsgt_mpi.sites.learning import LEARNERS, State
 from dsgt_mpi.sites.model import Coding, Model, factorize, is_text
 from dsgt_mpi.sites.pool import Pool
@@ -49,10 +49,8 @@ def _agree_on_types(model: Model, tables: list[Table], world: World) -> None:
                     strays = column.categories.str.match(cells.PLACEHOLDER) | (name not in levels)
                     if strays[column.codes].any():
                         row = int(strays[column.codes].argmax())
-                        problem = (
-                            f"{numeric[name]} has numbers in this column, but {cells.not_a_number(column[row], name)}"
-                        )
-                        table.refuse(f"column {name!r}", row, problem)
+                        problem = cells.not_a_number(column[row], name, table.private)
+                        table.refuse(f"column {name!r}", row, f"{numeric[name]} has numbers here, but {problem}")
 
 
 def _agree_on_levels(
@@ -72,11 +70,12 @@ def _agree_on_levels(
                 values = factor.evaluate(table.columns, coding.learned)
                 if not (factor.declared or is_text(values)):
                     continue
+                require(np.ndim(values) == 1, f"{factor.text} needs one column")
                 if not is_text(values):
                     table.refuse_any(factor.text, ~(np.abs(values) < 2.0**53), "the value is not finite, or too long")
                 codes, found = factorize(values)
                 if factor is not model.outcome:
-                    guard.levels(table, factor.text, codes)
+                    guard.levels(table, factor.text, codes, found)
                 elif family != "binomial":
                     table.refuse(factor.text, 0, "the outcome is not a number; for two levels, pass --family binomial")
                 elif len(found) > 2:
@@ -89,7 +88,7 @@ def _agree_on_levels(
     for factor in factors:
         sites = {level: site for text, site, found in reversed(everyone) if text == factor.text for level in found}
         if factor.levels is not None:
-            coding.levels[factor.text] = [label(level) for level in factor.levels]
+            coding.levels[factor.text] = factor.levels
         elif sites:
             _refuse_lookalikes(factor.text, sites)
             coding.levels[factor.text] = in_order(sites)

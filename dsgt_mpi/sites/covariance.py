@@ -6,7 +6,7 @@ from dsgt_mpi.arrays import Array, Array1, Array2
 from dsgt_mpi.errors import require
 from dsgt_mpi.inference.linalg import invert, outer, sandwich
 from dsgt_mpi.sites.objective import Objective
-from dsgt_mpi.sites.pool import Rows
+from dsgt_mpi.sites.pool import Rows, gram
 
 KINDS = {
     "hc0": "HC0 sandwich",
@@ -47,7 +47,7 @@ def _by_row(objective: Objective, point: Array1, centred: bool) -> Array2:
     def sums(rows: Rows) -> tuple[Array, Array]:
         slope = objective.derivatives(rows, point)[0]
         gradients = rows.design * slope[:, None] + outer(objective.penalty @ point, rows.weights).T
-        return gradients.sum(axis=0), gradients.T @ gradients
+        return gradients.sum(axis=0), gram(gradients)
 
     def of_site(site: Rows) -> Array2:
         total, scatter = objective.pool.site_sums(sums, site)

@@ -17,7 +17,7 @@ from dsgt_mpi.errors import InputError, require
 from dsgt_mpi.sites.labels import likeness, locate
 
 SEPARATORS = ",;\t|"
-BLOCK_BYTES = 1 << 20
+HEAD_BYTES = 1 << 20
 TITLE_LINES = 100
 OPEN_QUOTE = "a quote is opened and never closed"
 
@@ -25,10 +25,12 @@ OPEN_QUOTE = "a quote is opened and never closed"
 class Delimited:
     """The header is the first line that names the most of the wanted columns. Lines above it are a title."""
 
+    typed = False
+
     def __init__(self, name: str, path: Path, wanted: Sequence[str], encoding: str) -> None:
         self.name, self.path, self.rows, self.blank_rows = name, path, 0, 0
         with self._open() as file:
-            head, found = webencodings.decode(file.read(BLOCK_BYTES), encoding)
+            head, found = webencodings.decode(file.read(HEAD_BYTES), encoding)
         self.encoding = found.codec_info.name
         require(head.strip(), f"{name} is empty")
         lines = list(islice(io.StringIO(head, newline=None), TITLE_LINES))
@@ -43,12 +45,16 @@ class Delimited:
         self.positions = locate(wanted, self.header, name)
 
     def _open(self) -> pa.NativeFile:
-        return pa.input_stream(pa.OSFile(os.fsencode(self.path)), "gzip" if self.path.suffix.lower() == ".gz" else None)
+        return pa.input_stream(
+            pa.OSFile(os.fsencode(self.path)),
+            "gzip" if self.path.suffix.lower() == ".gz" else None,
+        )
 
     def batches(self) -> Iterator[dict[str, pa.Array]]:
         keys = [str(position) for position in range(len(self.header))]
+        block_size = max(1 << 18, 4096 * len(keys))  # small, since Arrow reads dozens of blocks ahead
         layout = pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=BLOCK_BYTES, skip_rows=self.header_line, column_names=keys
+            use_threads=False, block_size=block_size, skip_rows=self.header_line, column_names=keys
         )
         layout.encoding = self.encoding
         syntax = pyarrow.csv.ParseOptions(

@@ -48,7 +48,7 @@ def design_matrix(
     model: Model, coding: Coding, table: Table, terms: list[str], map: Callable[..., Any] = map
 ) -> Array2:
     design = np.empty((table.rows, len(terms)), order="F")
-    step = BLOCK_CELLS // max(len(terms), 16)
+    step = min(BLOCK_CELLS // len(terms), 1 << 16)
 
     def fill(start: int) -> None:
         rows = slice(start, start + step)
@@ -68,7 +68,7 @@ def numbers(table: Table, name: str | None, default: float) -> Array1:
         return np.broadcast_to(default, table.rows)
     column = table.columns[name]
     if isinstance(column, pd.Categorical):
-        table.refuse(f"column {name!r}", 0, cells.not_a_number(column[0], name))
+        table.refuse(f"column {name!r}", 0, cells.not_a_number(column[0], name, table.private))
     require(column.ndim == 1, f"{name} must be one column")
     return column
 

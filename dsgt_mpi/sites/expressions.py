@@ -15,15 +15,21 @@ from formulaic.transforms import TRANSFORMS
 
 from dsgt_mpi.errors import InputError
 from dsgt_mpi.sites.cells import Column
+from dsgt_mpi.sites.labels import label
 from dsgt_mpi.sites.learning import LEARNERS, State
 
 SPLINES = {"bs", "cc", "cr", "cs"}
+KNOTS = "knots", "lower_bound", "upper_bound"
 CONTRASTS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
-FUNCTIONS = {"I", "abs", "exp", "exp10", "exp2", "log", "log10", "log2", "np.clip", "np.round", "np.where"} | {
-    f"np.{name}" for name, item in vars(np).items() if isinstance(item, np.ufunc) and not item.signature
+FUNCTIONS = {
+    **dict.fromkeys(["I", "abs", "exp", "exp10", "exp2", "log", "log10", "log2"], 1),
+    **{f"np.{name}": item.nin for name, item in vars(np).items() if isinstance(item, np.ufunc) and not item.signature},
+    "np.clip": 3,
+    "np.where": 3,
 }
+"""With their numbers of arguments."""
 METHODS = {"abs", "between", "clip", "isin", "round"}
-SYNTAX = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.keyword | ast.Load
+SYNTAX = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Constant | ast.List | ast.Tuple | ast.Load
 OPERATORS = ast.operator | ast.unaryop | ast.cmpop
 NAMESPACE = {**TRANSFORMS, "abs": abs, "__builtins__": {}}
 
@@ -38,7 +44,8 @@ class Expression(ast.NodeTransformer):
         """By call, innermost first: the function, its data and its other arguments."""
         self.declared = False
         """Whether C() surrounds it."""
-        self.contrasts = self.levels = None
+        self.contrasts = None
+        self.levels: list[str] | None = None
         self._quoted = re.findall("`([^`]*)`", text)
         code = re.sub("`([^`]*)`", lambda match: f"_quoted_{self._quoted.index(match[1])}", text)
         tree = ast.Name(text) if is_column else ast.parse(code.strip(), mode="eval").body
@@ -53,7 +60,11 @@ class Expression(ast.NodeTransformer):
             raise InputError(f"{text} uses no column")
 
     def _declare(self, contrasts: Any = None, *, levels: Any = None) -> None:
-        self.declared, self.contrasts, self.levels = True, contrasts, levels
+        self.declared, self.contrasts = True, contrasts
+        if levels is not None:
+            self.levels = [label(level) for level in levels]
+            if len(set(self.levels)) < max(len(self.levels), 2):
+                raise ValueError(f"{self.text} must list two or more levels, each once")
 
     def _setting(self, node: ast.expr) -> Any:
         """A literal, or a contrast such as ``Treatment('b')`` or ``contr.sum``."""
@@ -79,7 +90,10 @@ class Expression(ast.NodeTransformer):
         if name == "Q" and len(node.args) == 1:
             return self.visit_Name(ast.Name(str(*_literals(node.args))))
         if name in FUNCTIONS:
-            node.args, node.keywords = list(map(self.visit, node.args)), list(map(self.visit, node.keywords))
+            inputs = FUNCTIONS[name]
+            if node.keywords or len(node.args) != inputs:  # NumPy would write into one more
+                raise ValueError(f"{name} takes {inputs} unnamed argument{'s' * (inputs > 1)}")
+            node.args = list(map(self.visit, node.args))
         elif name in {*SPLINES, *LEARNERS} and node.args:
             node.args[0] = self.visit(node.args[0])
             arguments, keywords = _literals(node.args[1:]), _keywords(node)
@@ -88,7 +102,7 @@ class Expression(ast.NodeTransformer):
                 self.learners[key] = name, node.args[0], arguments, keywords
                 state = ast.Subscript(ast.Name("learned", ast.Load()), ast.Constant(key), ast.Load())
                 node.keywords.append(ast.keyword("_state", state))
-            elif arguments or {"df", "constraints"} & {*keywords} or any(keywords.get(key) is None for key in _FIXED):
+            elif arguments or {"df", "constraints"} & {*keywords} or any(keywords.get(key) is None for key in KNOTS):
                 raise InputError(
                     f"{self.text} would place its knots from each site's own rows; "
                     f"write {name}(x, knots=[…], lower_bound=…, upper_bound=…), without df or constraints"
@@ -129,9 +143,6 @@ class Expression(ast.NodeTransformer):
             raise InputError(
                 f"cannot compute {self.text}: " + (f"column {words[0]!r} holds text" if words else str(error))
             ) from None
-
-
-_FIXED = "knots", "lower_bound", "upper_bound"
 
 
 def _literals(nodes: list[ast.expr]) -> list[Any]:

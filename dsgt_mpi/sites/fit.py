@@ -34,7 +34,7 @@ def fit(
     ridge: float = 0.0,
     se: str | None = None,
     cluster: str | None = None,
-    na: str | float | Iterable[str | float] = (),
+    na: str | float | Iterable[str | float] | None = None,
     encoding: str = "utf-8",
     min_cell: int = 3,
     graph: Any = "random",
@@ -89,7 +89,9 @@ def fit(
                 "ridge": float(ridge),
                 "se": se,
                 "cluster": cluster,
-                "na": [str(token) for token in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])],
+                "na": []
+                if na is None
+                else [str(token) for token in ([na] if isinstance(na, str) or not isinstance(na, Iterable) else na)],
                 "encoding": encoding,
                 "min_cell": options.whole("min_cell", min_cell, 0),
                 "max_passes": options.whole("max_passes", max_passes, 1),

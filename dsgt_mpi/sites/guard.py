@@ -7,6 +7,7 @@ import numpy as np
 from dsgt_mpi.arrays import Array, Indices
 from dsgt_mpi.errors import require
 from dsgt_mpi.report.result import count
+from dsgt_mpi.sites.labels import is_number
 from dsgt_mpi.sites.table import Table
 
 WAY_OUT = "if the ranks may see each other's rows, pass --min-cell 1"
@@ -25,17 +26,18 @@ class Guard:
             f"reveal them; leave the site out or, {WAY_OUT}",
         )
 
-    def levels(self, table: Table, factor: str, codes: Indices) -> None:
+    def levels(self, table: Table, factor: str, codes: Indices, labels: list[str]) -> None:
         """The reference level counts too: its sums are the intercept's, less those of the other levels."""
-        sizes = np.bincount(codes)
-        if sizes.min() < self.min_cell:
+        if self.min_cell > 1:
+            many_words = len(labels) >= 20 and not all(map(is_number, labels))
             require(
-                len(sizes) <= max(table.rows / 2, 5),
-                f"{table.name}: {factor} has {len(sizes):,} different values in {table.rows:,} rows, like an "
+                len(labels) <= max(table.rows / (10 if many_words else 2), 5),
+                f"{table.name}: {factor} has {len(labels):,} different values in {table.rows:,} rows, like an "
                 f"identifier, and they would be sent to other ranks; leave it out or, {WAY_OUT}",
             )
             problem = f"fewer than {self.min_cell} of the site's rows have this level, so its sums would reveal them"
-            table.refuse_any(factor, sizes[codes] < self.min_cell, f"{problem}; merge rare levels or, {WAY_OUT}")
+            rare = np.bincount(codes) < self.min_cell
+            table.refuse_any(factor, rare[codes], f"{problem}; merge rare levels or, {WAY_OUT}")
 
     def term(self, table: Table, term: str, values: Array) -> None:
         """Rows that stand out from zero, or from a value that all the others share."""

@@ -1,5 +1,6 @@
 """When two spellings are the same name or level, and when they only look so."""
 
+import ast
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -18,7 +19,9 @@ def is_number(text: str) -> bool:
 def label(value: Any) -> str:
     """The one spelling of a level: 2, 2.0 and "2.00" are all "2"."""
     text = unicodedata.normalize("NFC", str(value).strip())
-    if is_number(text) and not re.fullmatch(r"[0-9]{16,}", text):
+    if re.fullmatch(r"[0-9]{16,99}", text):  # too long for a float
+        return str(int(text))
+    if is_number(text):
         return repr(float(text) + 0.0).removesuffix(".0")
     return TRUTH.get(text.lower(), text)
 
@@ -26,6 +29,12 @@ def label(value: Any) -> str:
 def in_order(labels: Iterable[str]) -> list[str]:
     labels = sorted(labels)
     return sorted(labels, key=float) if all(map(is_number, labels)) else labels
+
+
+def as_values(labels: list[str]) -> list[Any]:
+    """Levels as a formula writes them, as in ``Treatment(2)`` or ``Treatment(True)``."""
+    literal = all(map(is_number, labels)) or set(labels) == set(TRUTH.values())
+    return list(map(ast.literal_eval, labels)) if literal else labels
 
 
 def likeness(text: str) -> str:

@@ -15,7 +15,7 @@ from formulaic.transforms import C
 from dsgt_mpi.arrays import Array
 from dsgt_mpi.errors import InputError, require
 from dsgt_mpi.sites.expressions import Expression
-from dsgt_mpi.sites.labels import is_number, label
+from dsgt_mpi.sites.labels import as_values, label
 from dsgt_mpi.sites.learning import State
 from dsgt_mpi.sites.table import Table
 
@@ -77,7 +77,7 @@ class Model:
             values = factor.evaluate(columns, coding.learned)
             if levels := coding.levels.get(factor.text):
                 codes = _codes(values, factor, coding, table, index.start)
-                typed = [ast.literal_eval(x) for x in levels] if all(map(is_number, levels)) else levels
+                typed = as_values(levels)
                 values = C(pd.Categorical.from_codes(codes, typed), factor.contrasts, levels=typed)
             elif is_text(values):
                 table.refuse(factor.text, index.start, "text stands where the fit had numbers")
@@ -99,7 +99,6 @@ def is_text(values: Any) -> bool:
 
 def factorize(values: Any) -> tuple[Any, list[str]]:
     """Each row's position in a list of labels."""
-    require(np.ndim(values) == 1, "C() takes one column")
     codes, found = pd.factorize(values, use_na_sentinel=False)
     return codes, [label(value) for value in found]
 

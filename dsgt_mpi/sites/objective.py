@@ -9,7 +9,7 @@ from dsgt_mpi.arrays import Array, Array1, Array2
 from dsgt_mpi.inference.linalg import outer
 from dsgt_mpi.inference.newton import Totals
 from dsgt_mpi.sites.families import Family
-from dsgt_mpi.sites.pool import Pool, Rows
+from dsgt_mpi.sites.pool import Pool, Rows, gram
 
 
 @dataclass
@@ -53,9 +53,9 @@ class Objective:
         def sums(rows: Rows) -> tuple[Array, ...]:
             slope, curvature = self.derivatives(rows, points[0])
             scaled = rows.design * np.sqrt(curvature)[:, None]
-            hessian = scaled.T @ scaled
+            hessian = gram(scaled)
             np.multiply(rows.design, slope[:, None], out=scaled)
-            return slope @ rows.design, hessian, scaled.T @ scaled
+            return scaled.sum(axis=0), hessian, gram(scaled)
 
         gradient, hessian, scatter = self.pool.sums(sums, self.sites)
         penalty = self.moments[0] * self.penalty

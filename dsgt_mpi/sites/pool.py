@@ -15,7 +15,7 @@ from dsgt_mpi.arrays import Array, Array1, Array2, Indices
 from dsgt_mpi.network.network import Network, Traffic
 from dsgt_mpi.network.world import launcher
 
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 16_384
 
 
 class Rows(NamedTuple):
@@ -30,6 +30,11 @@ class Rows(NamedTuple):
 
     def block(self, start: int) -> "Rows":
         return Rows._make(part[start : start + BLOCK_ROWS] for part in self)
+
+
+def gram(matrix: Array2) -> Array2:
+    """Unlike ``@``, `np.dot` lets other threads run even when the product is small."""
+    return np.dot(matrix.T, matrix)
 
 
 @dataclass

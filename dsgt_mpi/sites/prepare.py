@@ -12,9 +12,9 @@ from dsgt_mpi.sites.guard import Guard
 from dsgt_mpi.sites.model import Coding, Model, columns_of
 from dsgt_mpi.sites.objective import Objective
 from dsgt_mpi.sites.pool import Pool
+from dsgt_mpi.sites.reader import Reader
 from dsgt_mpi.sites.result import Site
 from dsgt_mpi.sites.sources import Source
-from dsgt_mpi.sites.table import Reader
 from dsgt_mpi.sites.whitening import whiten
 
 
@@ -24,15 +24,17 @@ def prepare(
     world = pool.network.world
     family, offset, weights, ridge = (settings[key] for key in ("family", "offset", "weights", "ridge"))
     guard = Guard(settings["min_cell"] if world.size > 1 else 1)
+    private = guard.min_cell > 1
     names = columns_of(model.expressions, offset, weights)
-    reader = Reader(names, model.level_columns, settings["na"], settings["encoding"], settings["cluster"])
+    reader = Reader(names, model.level_columns, settings["na"], settings["encoding"], settings["cluster"], private)
     with world.together():
         tables = list(pool.map(reader.read, sources))
         for table in tables:
             if weights:
                 design.weigh(table, weights)
             guard.rows(table, len(model.parts))
-    require(any(world.allgather(any(table.rows for table in tables))), f"no row has all of {', '.join(names)}")
+    needed = ", ".join(filter(None, [*names, settings["cluster"]])) + ", with a weight above 0" * bool(weights)
+    require(any(world.allgather(any(table.rows for table in tables))), f"no row is complete in {needed}")
 
     coding = agreement.agree(model, tables, pool, guard, family)
     terms = design.name_terms(model, coding, tables, world)

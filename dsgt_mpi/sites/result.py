@@ -17,7 +17,7 @@ from dsgt_mpi.sites.covariance import KINDS
 from dsgt_mpi.sites.families import FAMILIES, Family
 from dsgt_mpi.sites.labels import listing
 from dsgt_mpi.sites.model import Coding, Model, columns_of
-from dsgt_mpi.sites.table import Reader
+from dsgt_mpi.sites.reader import Reader
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

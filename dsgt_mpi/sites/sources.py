@@ -23,9 +23,14 @@ def is_path(item: Any) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
+def _is_table(item: Any) -> bool:
+    fields = getattr(getattr(item, "dtype", None), "names", None)
+    return isinstance(item, Mapping) or hasattr(item, "columns") or bool(fields)
+
+
 def listed(sites: Any) -> list[Source]:
     """The user's ``sites`` as a list. A table that has no name gets an empty one."""
-    if isinstance(sites, Mapping) and all(hasattr(v, "columns") or isinstance(v, Mapping) for v in sites.values()):
+    if isinstance(sites, Mapping) and all(map(_is_table, sites.values())):
         return [Source(str(name), table) for name, table in sites.items()]
     items = sites if isinstance(sites, list | tuple) else [sites]
     return [Source(os.fspath(item), Path(item)) if is_path(item) else Source("", item) for item in items]
@@ -43,7 +48,7 @@ def hosted(given: list[Source], world: World) -> tuple[int, list[Source]]:
         sources = [found for source in given for found in _expand(source, world)]
         _refuse_repeats(sources)
     world.agree({"the files": "its own" if all(own) else [source.name for source in sources]})
-    if not all(own):
+    if world.size > 1 and not all(own):
         return len(sources), [sources[site] for site in world.share(len(sources))]
     counts = world.allgather(len(sources))
     require(len(set(counts)) == 1, f"every rank must bring the same number of sites, not {counts}")

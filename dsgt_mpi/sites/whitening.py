@@ -7,7 +7,7 @@ import numpy as np
 from dsgt_mpi.arrays import Array1, Array2, Mask
 from dsgt_mpi.errors import require
 from dsgt_mpi.sites.labels import listing
-from dsgt_mpi.sites.pool import Pool, Rows
+from dsgt_mpi.sites.pool import Pool, Rows, gram
 
 COLLINEAR = 1e11
 """A term is collinear if the others give it to one part in this many."""
@@ -21,15 +21,15 @@ def whiten(sites: list[Rows], pool: Pool, terms: list[str], penalty: Array1) -> 
     """
     transform, unit, norms = np.eye(len(terms)), np.eye(len(terms)), None
     while True:
-        gram, weight = pool.sums(_gram, sites)
-        gram = gram / weight + transform.T * penalty @ transform
+        square, weight = pool.sums(_square, sites)
+        square = square / weight + transform.T * penalty @ transform
         if norms is None:
-            norms = np.sqrt(np.diag(gram))
+            norms = np.sqrt(np.diag(square))
             _refuse(~(norms < 1e100), terms, "these terms are too large to square; rescale them")
             _refuse(norms < 1e-100, terms, "these terms are zero in every row")
-        scale = np.sqrt(np.maximum(np.diag(gram), 1e-200))
-        gram /= np.outer(scale, scale)
-        factor = np.linalg.cholesky(gram + 1e-13 * len(terms) * unit, upper=True)
+        scale = np.sqrt(np.maximum(np.diag(square), 1e-200))
+        square /= np.outer(scale, scale)
+        factor = np.linalg.cholesky(square + 1e-13 * len(terms) * unit, upper=True)
         step = np.linalg.inv(factor) / scale[:, None]
         transform = transform @ step
 
@@ -44,9 +44,8 @@ def whiten(sites: list[Rows], pool: Pool, terms: list[str], penalty: Array1) -> 
             return transform
 
 
-def _gram(rows: Rows) -> tuple[Array2, float]:
-    scaled = rows.design * np.sqrt(rows.weights)[:, None]
-    return scaled.T @ scaled, rows.weights.sum()
+def _square(rows: Rows) -> tuple[Array2, float]:
+    return gram(rows.design * np.sqrt(rows.weights)[:, None]), rows.weights.sum()
 
 
 def _multiply(step: Array2, rows: Rows) -> tuple[()]:
