@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from dsgt_mpi.report.result import load
     from dsgt_mpi.sites.fit import fit
     from dsgt_mpi.sites.result import FitResult
-    from dsgt_mpi.studies.coverage import CoverageResult, coverage
+    from dsgt_mpi.studies.coverage import coverage
+    from dsgt_mpi.studies.coverage_result import CoverageResult
     from dsgt_mpi.studies.paper import PaperResult, paper
-    from dsgt_mpi.studies.run import Run, RunResult, run
+    from dsgt_mpi.studies.run import Run, run
+    from dsgt_mpi.studies.run_result import RunResult
     from dsgt_mpi.studies.sweep import SweepResult, sweep
 
 __version__ = "0.1.0"
@@ -46,9 +48,11 @@ _MODULES = {
     "report.result": ["load"],
     "sites.fit": ["fit"],
     "sites.result": ["FitResult"],
-    "studies.coverage": ["CoverageResult", "coverage"],
+    "studies.coverage": ["coverage"],
+    "studies.coverage_result": ["CoverageResult"],
     "studies.paper": ["PaperResult", "paper"],
-    "studies.run": ["Run", "RunResult", "run"],
+    "studies.run": ["Run", "run"],
+    "studies.run_result": ["RunResult"],
     "studies.sweep": ["SweepResult", "sweep"],
 }
 

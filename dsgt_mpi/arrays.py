@@ -1,4 +1,8 @@
-"""Array types. The number is the count of axes, which kernels take their signatures from."""
+"""Array types. The number is the count of axes, which kernels take their signatures from.
+
+A lane is one replication. The loop keeps lanes on the last axis, where they fill the processor's vectors;
+linear algebra wants them before the matrix axes.
+"""
 
 from typing import Annotated
 
@@ -12,3 +16,15 @@ Array2 = Annotated[Array, 2]
 Array3 = Annotated[Array, 3]
 Array4 = Annotated[Array, 4]
 Indices = Annotated[NDArray[np.int64], 1]
+Words1 = Annotated[NDArray[np.uint64], 1]
+Words3 = Annotated[NDArray[np.uint64], 3]
+
+
+def by_lane(array: Array) -> Array:
+    """(agent, …, lane) as (agent, lane, …)."""
+    return np.moveaxis(array, -1, 1)
+
+
+def lanes_last(array: Array) -> Array:
+    """(lane, …) as (…, lane)."""
+    return np.moveaxis(array, 0, -1)

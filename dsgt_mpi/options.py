@@ -24,6 +24,18 @@ def between(name: str, value: Any, low: float, high: float = math.inf) -> float:
     return float(value)
 
 
+def numbers(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    import numpy as np
+
+    try:
+        array = np.array(value, float, ndmin=len(shape))
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers, not {value!r:.60}") from None
+    require(array.shape == shape, f"{name} must have shape {shape}, not {array.shape}")
+    require(np.isfinite(array).all(), f"{name} must be finite")
+    return array
+
+
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     require(isinstance(value, str) and value in choices, f"unknown {name} {value!r}; choose from {', '.join(choices)}")
     return value

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import dsgt_mpi
-from dsgt_mpi import files
+from dsgt_mpi import files, signals
 from dsgt_mpi.cli import fit, simulate
 from dsgt_mpi.errors import DsgtError, InputError, NoRegionError, require
 from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect, launcher
@@ -40,7 +40,9 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     leads = (launcher() or ("", 0, 1))[1] == 0
     try:
-        _execute(argv, leads)
+        # A signal that comes while the libraries load must not end a job that could save.
+        with signals.noting(any(word.startswith("--checkpoint") for word in (sys.argv if argv is None else argv))):
+            _execute(argv, leads)
     except DsgtError as error:
         if leads:
             print(f"dsgt: {'error: ' * isinstance(error, InputError)}{error}", file=sys.stderr, flush=True)
@@ -77,7 +79,10 @@ def _execute(argv: Sequence[str] | None, leads: bool) -> None:
 
 
 def _check_outputs(outputs: list[Path], options: dict[str, Any]) -> None:
-    inputs = [*options.get("sites", []), options.get("graph", ""), options.get("problem", "").rpartition(":")[0]]
+    graphs, problems = (
+        [value] if isinstance(value := options.get(key, []), str) else value for key in ("graph", "problem")
+    )
+    inputs = [*options.get("sites", []), *graphs, *(problem.rpartition(":")[0] for problem in problems)]
     taken = {Path(name).resolve() for name in inputs}
     if "out" in options:
         files.make_folder(options["out"])

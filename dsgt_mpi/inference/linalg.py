@@ -31,7 +31,7 @@ def sandwich(bread: Array, meat: Array) -> Array:
 
 def invert(matrix: Array) -> tuple[Array, Mask]:
     """The inverse with small eigenvalues floored, and whether the matrix was positive definite without that."""
-    finite = np.isfinite(matrix).all(axis=(-2, -1))
+    finite = np.asarray(np.isfinite(matrix).all(axis=(-2, -1)))
     matrix = np.where(finite[..., None, None], matrix, 0)
     scale = np.sqrt(np.where(diagonal(matrix) > 1e-280, diagonal(matrix), 1))
     scales = outer(scale, scale)

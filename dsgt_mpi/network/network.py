@@ -49,6 +49,7 @@ class Network:
 
         self.sends, self.receives = self._routes(self._crossing(np.r_[weights.edges, weights.edges[:, ::-1]]))
         world.join(sorted(self.sends))
+        self.channels: dict[int, tuple[Array, Callable[..., None]]] = {}
         self._plan_consensus()
 
     def _crossing(self, edges: Iterable[tuple[int, int]] | Indices) -> list[list[int]]:
@@ -82,10 +83,15 @@ class Network:
         """One row of numbers for each hosted agent, then one for each ghost."""
         return np.zeros((len(self.hosted) + len(self.ghosts), width))
 
-    def channel(self, buffer: Array) -> Callable[..., None] | None:
-        """A call that refreshes the buffer's ghost rows from their hosts."""
-        own, ghosts = np.split(buffer, [len(self.hosted)])
-        return self.world.channel(own, self.sends, ghosts, self.receives)
+    def channel(self, width: int) -> tuple[Array, Callable[..., None] | None]:
+        """A buffer, and a call that refreshes its ghost rows from their hosts. In one process there is no call."""
+        if width in self.channels:
+            return self.channels[width]
+        buffer = self.buffer(width)
+        exchange = self.world.channel(buffer[: len(self.hosted)], self.sends, buffer[len(self.hosted) :], self.receives)
+        if exchange:
+            self.channels[width] = buffer, exchange
+        return buffer, exchange
 
     def consensus(self, *values: Array, traffic: Traffic | None = None, merge: np.ufunc = np.add) -> list[Array]:
         """The sum over all agents of each value, whose first axis is the hosted agents.

@@ -38,7 +38,7 @@ class Weights:
         one_way = ((matrix > 0) > (matrix.T > 0)).tocoo()
         if one_way.nnz:
             raise InputError(
-                f"the graph is not undirected: agent {one_way.row[0]} weighs agent {one_way.col[0]}, but not the reverse"
+                f"the graph is directed: agent {one_way.row[0]} weighs agent {one_way.col[0]}, but not the reverse"
             )
         self.tree = self._spanning_tree()
         require(

@@ -76,7 +76,7 @@ class World:
             for key in first | other:
                 if first.get(key) != other.get(key):
                     raise InputError(
-                        f"the ranks disagree on {key}: rank 0 has {first.get(key)!r}, rank {rank} has {other.get(key)!r}"
+                        f"ranks disagree on {key}: rank 0 has {first.get(key)!r}, rank {rank} has {other.get(key)!r}"
                     )
 
     def share(self, agents: int, rank: int | None = None) -> range:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
-KINDS = {"run": "RunResult", "coverage": "CoverageResult", "paper": "PaperResult", "fit": "FitResult"}
+KINDS = {kind: f"{kind.title()}Result" for kind in ("run", "coverage", "sweep", "paper", "fit")}
 MAX_DRAWN_EDGES = 2_000
 
 
@@ -44,7 +44,8 @@ class Layout:
 
     def __str__(self) -> str:
         hosts = f"on {self.ranks} ranks of {self.mpi}" if self.mpi else "in one process"
-        return f"{count(self.agents, 'agent')} {hosts}; {count(self.edge_count, 'edge')}, spectral gap {self.spectral_gap:.3g}"
+        edges = count(self.edge_count, "edge")
+        return f"{count(self.agents, 'agent')} {hosts}; {edges}, spectral gap {self.spectral_gap:.3g}"
 
 
 def count(number: int, noun: str) -> str:

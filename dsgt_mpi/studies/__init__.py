@@ -1,1 +1,1 @@
-"""Single runs, coverage studies and the paper's experiment."""
+"""Jobs on simulated or streamed samples: one run, a coverage study, a sweep and the paper's experiment."""

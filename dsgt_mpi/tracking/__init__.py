@@ -1,1 +1,1 @@
-"""The recursion, and the recipes that steer it."""
+"""The gradient-tracking recursion, and the two recipes that steer it."""

@@ -1,0 +1,59 @@
+"""The interface of a method."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array
+from dsgt_mpi.inference.laws import Law
+from dsgt_mpi.inference.verdict import Signs
+from dsgt_mpi.stateful import Stateful
+
+
+class Shape(NamedTuple):
+    agents: int
+    dim: int
+    lanes: int
+    horizons: list[int] | None
+    """The iterations of all reports, under the paper's recipe. The automatic one needs none."""
+    batches: int | None
+    decay: float | None
+    """The exponent of the step, under the paper's recipe."""
+
+
+class Evidence(NamedTuple):
+    """What a recipe offers at a report. Arrays are (agent, lane, …), with one entry if the agents share it."""
+
+    average: Array
+    iterates: int
+    """How many are in the average."""
+    covariance: Array
+    """H⁻¹SH⁻¹, over the number of samples."""
+    law: Law
+    corrected: Array | None = None
+    signs: Signs | None = None
+
+
+class Estimate(NamedTuple):
+    point: Array
+    covariance: Array
+    law: Law
+    window: float = math.inf
+    """The typical run of iterates that the covariance rests on."""
+
+
+class Method(Stateful, ABC):
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+
+    def update(self, path: Array, total: Array, count: int) -> None:
+        """Take in iterates (iterate, agent, d, lane) that follow ``count`` earlier ones. ``total`` is their sum."""
+
+    @abstractmethod
+    def estimate(self, evidence: Evidence) -> Estimate: ...
+
+
+def total_of(path: Array) -> Array:
+    return (np.ones(len(path)) @ path.reshape(len(path), -1)).reshape(path.shape[1:])

@@ -1,0 +1,65 @@
+"""Sums of powers and of outer products, over samples of shape (sample, agent, d, lane)."""
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array, Array3, Array4
+from dsgt_mpi.compiled import kernel
+
+_UNWEIGHTED = np.empty((0, 0, 0))
+
+
+def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridge: float = 0.0) -> None:
+    """total (agent, d, d, lane) += Σ weight · value valueᵀ + ridge · I, with weights (sample, agent, lane) ≥ 0."""
+    _, agents, dim, lanes = values.shape
+    if lanes >= 8 and dim <= 40:
+        _add_products(total, values, weights, ridge)
+        return
+    for a in range(agents):
+        rows = values[:, a] * np.sqrt(weights[:, a, None]) if weights.size else values[:, a]
+        rows = np.ascontiguousarray(rows.transpose(2, 0, 1))
+        total[a] += (rows.mT @ rows).transpose(1, 2, 0)
+    total.reshape(agents, dim * dim, lanes)[:, :: dim + 1] += ridge
+
+
+@kernel
+def _add_products(total: Array4, values: Array4, weights: Array3, ridge: float) -> None:
+    count, agents, dim, lanes = values.shape
+    lower, left = np.empty((dim, dim, lanes)), np.empty((4, lanes))
+    for a in range(agents):
+        lower.fill(0.0)
+        for s in range(0, count, 4):  # four samples for each load and store of a sum
+            t, u, v = min(s + 1, count - 1), min(s + 2, count - 1), min(s + 3, count - 1)
+            for i in range(dim):
+                for k in range(4):
+                    if s + k >= count:
+                        left[k] = 0.0
+                    elif weights.size:
+                        for lane in range(lanes):
+                            left[k, lane] = weights[s + k, a, lane] * values[s + k, a, i, lane]
+                    else:
+                        for lane in range(lanes):
+                            left[k, lane] = values[s + k, a, i, lane]
+                for j in range(i + 1):
+                    for lane in range(lanes):
+                        lower[i, j, lane] += (
+                            left[0, lane] * values[s, a, j, lane]
+                            + left[1, lane] * values[t, a, j, lane]
+                            + left[2, lane] * values[u, a, j, lane]
+                            + left[3, lane] * values[v, a, j, lane]
+                        )
+        for i in range(dim):
+            for j in range(dim):
+                row, column, extra = max(i, j), min(i, j), ridge * (i == j)
+                for lane in range(lanes):
+                    total[a, i, j, lane] += lower[row, column, lane] + extra
+
+
+@kernel
+def add_powers(first: Array3, fourth: Array3, values: Array4, centre: Array3) -> None:
+    """Add the values to ``first``, take ``centre`` from them in place, and add their fourth powers to ``fourth``."""
+    flat, first, fourth, centre = values.reshape(len(values), -1), first.ravel(), fourth.ravel(), centre.ravel()
+    for s in range(len(flat)):
+        for i in range(len(centre)):
+            first[i] += flat[s, i]
+            flat[s, i] -= centre[i]
+            fourth[i] += flat[s, i] ** 4

@@ -1,0 +1,96 @@
+"""Each agent's sums of gradients, Hessians and their products at a point that all agents share.
+
+From them, consensus gives the corrected estimate anchor − H⁻¹G and its sandwich covariance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array, Mask, by_lane, lanes_last
+from dsgt_mpi.inference.linalg import apply, diagonal, invert, quadratic, sandwich
+from dsgt_mpi.inference.products import add_powers, add_products
+from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.problems.base import Feed, Samples
+from dsgt_mpi.stateful import Stateful
+
+
+class Pooled(NamedTuple):
+    """What the sums of all agents say. The first axis is the lane."""
+
+    anchor: Array
+    point: Array
+    hessian: Array
+    bread: Array
+    """The inverse of ``hessian``."""
+    scatter: Array
+    precision: Array
+    """The inverse of ``scatter``."""
+    freedom: Array
+    """How many normal samples would determine S as well as these do."""
+    curved: Mask
+    """Whether H is positive definite."""
+    noisy: Mask
+    """Whether S is."""
+
+    @property
+    def covariance(self) -> Array:
+        return sandwich(self.bread, self.scatter)
+
+    def distance(self, point: Array) -> Array:
+        """From the corrected estimate, in squared standard errors."""
+        return quadratic(self.precision, apply(self.hessian, point - self.point))
+
+
+class Sums(Stateful):
+    local = ("gradient", "hessian", "scatter", "fourth", "centre")
+    shared = ("anchor",)
+
+    def __init__(self, anchor: Array, agents: int) -> None:
+        dim, lanes = anchor.shape
+        self.anchor = anchor.copy()
+        self.gradient, self.fourth, self.centre = np.zeros((3, agents, dim, lanes))
+        self.hessian, self.scatter = np.zeros((2, agents, dim, dim, lanes))
+
+    def add(self, feed: Feed, samples: Samples, first: int | None, centring: bool = False) -> None:
+        """Products are taken about ``centre``, the agent's mean gradient; ``centring`` takes it from these samples."""
+        points = np.broadcast_to(self.anchor, (1, *self.gradient.shape)).copy()
+        gradients = feed.gradients(samples, points, first, self.hessian)
+        if centring and feed.stratified:
+            self.centre[...] = gradients.mean(axis=0)
+        add_powers(self.gradient, self.fourth, gradients, self.centre)
+        add_products(self.scatter, gradients)
+        if centring and feed.stratified:
+            self.scatter *= len(gradients) / max(len(gradients) - 1, 1)
+
+    def move(self, anchor: Array, count: int, stratified: bool) -> None:
+        """Carry the gradients of ``count`` samples to a new anchor, to first order."""
+        self.gradient += np.einsum("aijl,jl->ail", self.hessian, anchor - self.anchor)
+        self.anchor[...] = anchor
+        if stratified:
+            self.centre[...] = self.gradient / count
+
+    def replace(self, lanes: Mask, other: "Sums") -> None:
+        for name in (*self.local, *self.shared):
+            getattr(self, name)[..., lanes] = getattr(other, name)
+
+    def pool(self, network: Network, traffic: Traffic, count: int) -> Pooled:
+        totals = network.consensus(self.gradient, self.hessian, self.scatter, self.fourth, traffic=traffic)
+        gradient, hessian, scatter, fourth = (by_lane(total[None])[0] for total in totals)
+        (bread, curved), (precision, noisy) = invert(hessian), invert(scatter)
+        rows = count * network.agents
+        excess = np.nan_to_num(fourth / diagonal(scatter) / diagonal(scatter), nan=1).max(axis=1) - 1 / rows
+        freedom = 2 / np.maximum(excess, 2 / rows)
+        point = self.anchor.T - np.nan_to_num(apply(bread, gradient))
+        return Pooled(self.anchor.T.copy(), point, hessian, bread, scatter, precision, freedom, curved, noisy)
+
+    def steepest(self, network: Network, traffic: Traffic, pooled: Pooled) -> Array:
+        """The largest curvature at any agent, in any direction, relative to the agents' mean."""
+        bread = lanes_last(pooled.bread).copy() * network.agents
+        direction = np.broadcast_to(np.sqrt(np.abs(diagonal(pooled.bread))).T, self.gradient.shape)
+        for _ in range(8):  # power iteration
+            pushed = np.einsum("aijl,ajl->ail", self.hessian, direction)
+            following = np.einsum("ijl,ajl->ail", bread, pushed)
+            ratio = np.nan_to_num((following * pushed).sum(axis=1) / (direction * pushed).sum(axis=1))
+            direction = following / ratio[:, None]
+        return np.maximum(network.consensus(np.abs(ratio), traffic=traffic, merge=np.maximum)[0], 1)

@@ -1,0 +1,88 @@
+"""Whether a run can support a region, judged from what the run itself can see."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dsgt_mpi.arrays import Array, Mask
+from dsgt_mpi.inference.laws import Law
+from dsgt_mpi.inference.sums import Pooled
+
+Flags = NDArray[np.int8]
+
+
+class Flag(IntEnum):
+    NONE = 0
+    NO_MINIMUM = 1
+    NO_NOISE = 2
+    FEW_SAMPLES = 3
+    CURVED = 4
+    WARMING_UP = 5
+    TRANSIENT = 6
+    SHORT_BATCHES = 7
+
+
+_OR_CORRECTED = "run more iterations, or use the corrected method"
+REASONS = {
+    Flag.NO_MINIMUM: "the samples so far have no single minimum, so H is not determined; run more iterations, "
+    "and check the gradient, that the start is sensible, and that no two parameters do the same job",
+    Flag.NO_NOISE: "the gradient has shown no noise in some direction, so S is singular; run more iterations, "
+    "and check that every parameter is affected by the samples",
+    Flag.FEW_SAMPLES: "a few samples dominate the gradient's noise, so S and H are poorly determined; "
+    "run more iterations",
+    Flag.CURVED: "the loss is far from quadratic over the region, so the transient is not over; run more iterations",
+    Flag.WARMING_UP: f"the warm-up has left too few iterates to average; {_OR_CORRECTED}",
+    Flag.TRANSIENT: "the agents' averages do not yet agree with the pooled gradients; run more iterations, "
+    "use a better connected graph, or use the corrected method",
+    Flag.SHORT_BATCHES: f"the batches are short beside the iterates' memory; {_OR_CORRECTED}",
+}
+
+
+class Signs(NamedTuple):
+    """What a run knows about itself, for each lane."""
+
+    pooled: Pooled
+    flags: Flags
+    memory: Array
+    """Iterations over which the iterates stay correlated."""
+    averaged: float
+    """The share of the iterations that came after the warm-up."""
+
+
+def _bias(bend: Array, distance: Array | float, rows: int, dim: int) -> Array:
+    """The squared second-order error at this squared distance, against the spread of a χ² statistic."""
+    return (bend * distance) ** 2 / rows / np.sqrt(dim)
+
+
+def _determined(pooled: Pooled) -> Mask:
+    return pooled.freedom >= 12 + pooled.point.shape[1]
+
+
+def settled(pooled: Pooled, bend: Array, rows: int) -> Mask:
+    """Whether later samples can be added to these sums to first order."""
+    dim = pooled.point.shape[1]
+    return pooled.noisy & _determined(pooled) & (_bias(bend, dim, rows, dim) < 0.025)
+
+
+def of_sums(pooled: Pooled, solved: Mask, bend: Array, rows: int) -> Flags:
+    dim = pooled.point.shape[1]
+    straight = _bias(bend, np.maximum(pooled.distance(pooled.anchor), dim), rows, dim) < 0.3
+    faults = [~(solved & pooled.curved), ~pooled.noisy, ~_determined(pooled), ~straight]
+    return np.select(faults, [Flag.NO_MINIMUM, Flag.NO_NOISE, Flag.FEW_SAMPLES, Flag.CURVED]).astype(np.int8)
+
+
+def of_path(signs: Signs, average: Array, law: Law, window: float, level: float) -> Flags:
+    """For a region about an average of iterates: predict how often it misses, and flag it if that is too often.
+
+    The corrected estimate is efficient, so the average's distance from it adds to the average's error.
+    A covariance from windows of iterates falls short as it does for an autoregression.
+    """
+    dim, ratio = average.shape[-1], signs.memory / window
+    shortfall = np.where(ratio > 0, 1 + ratio * np.expm1(-1 / ratio), 1)
+    excess = (1 + signs.pooled.distance(average) / dim) * signs.averaged
+    lowest = max(level - 0.2 * np.sqrt(level * (1 - level)), level / 2)
+    poor = ~(law.cutoff(level, dim) * shortfall / excess >= law.cutoff(lowest, dim))
+    faults = [signs.flags > 0, np.array(signs.averaged <= 0), poor & (1 / shortfall > excess), poor]
+    return np.select(faults, [signs.flags, Flag.WARMING_UP, Flag.SHORT_BATCHES, Flag.TRANSIENT]).astype(np.int8)

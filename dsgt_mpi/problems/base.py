@@ -1,0 +1,103 @@
+"""What the loop asks of a problem."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dsgt_mpi.arrays import Array
+from dsgt_mpi.network.world import World
+from dsgt_mpi.problems.kernels import Loss
+from dsgt_mpi.stateful import Stateful
+
+MAX_DIM = 2_000
+
+Samples = tuple[NDArray[Any], ...]
+"""The parts of a sample, each of shape (sample, hosted agent, …, lane)."""
+
+
+class Truth(NamedTuple):
+    solution: Array
+    covariance: Array | None
+    """Σ, the limit of the estimate's covariance times the samples per agent."""
+
+
+class Share(NamedTuple):
+    """The samples that one feed supplies: those of some agents, in some replications."""
+
+    seed: int
+    agents: range
+    all_agents: int
+    lanes: range
+    block: int
+    """Replications that share a random stream."""
+    batch_size: int
+    chunk: int
+    """Iterations that are usually drawn at once."""
+
+    def blocks(self) -> list[range]:
+        return [self.lanes[first : first + self.block] for first in range(0, len(self.lanes), self.block)]
+
+    def bits(self, agent: int, block: range, *more: int) -> np.random.SFC64:
+        """Random streams belong to an agent and a block of replications, never to a rank or a thread."""
+        key = agent, block.start // self.block, *more
+        return np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=key))
+
+
+class Feed(Stateful, ABC):
+    """Samples for the hosted agents, and the loss's derivatives on them. ``first`` is the first sample's number."""
+
+    loss: Loss | None = None
+    """Set when samples are (features, responses) under a loss that the kernels know."""
+    stratified = True
+    """Whether S is centred at each agent, as in the paper. If not, all samples are from one population."""
+
+    def __init__(self, share: Share) -> None:
+        self.share = share
+
+    @abstractmethod
+    def draw(self, first: int, count: int) -> Samples:
+        """The next ``count`` samples."""
+
+    @abstractmethod
+    def gradients(self, samples: Samples, points: Array, first: int | None, hessian: Array | None = None) -> Array:
+        """Each sample's gradient, as (sample, agent, d, lane); adds their Hessians to ``hessian`` (agent, d, d, lane).
+
+        The samples are divided evenly among ``points`` (point, agent, d, lane).
+        Without ``first`` the points are trials, where an overflow is no error.
+        """
+
+    def guard(self, world: World) -> AbstractContextManager[Any]:
+        """Surrounds calls to this feed, if they can fail on some ranks only."""
+        return nullcontext()
+
+    def in_loop(self, samples: Samples, path: Array, first: int, out: Array, world: World) -> Callable[[int], None]:
+        """Without a `loss`: a function that puts round t's gradients, at ``path[t + 1]``, in ``out``."""
+        raise NotImplementedError
+
+
+class Model(ABC):
+    """A problem, as the loop sees it."""
+
+    dim: int
+    terms: list[str]
+    name: str
+    compiled = False
+    """Whether its samples and gradients come from kernels, and so from several threads at once."""
+
+    @abstractmethod
+    def feed(self, share: Share) -> Feed: ...
+
+    def truth(self, agents: int) -> Truth | None:
+        return None
+
+    def fingerprint(self, agents: int) -> str:
+        """Tells whether a checkpoint is of this problem."""
+        return self.name
+
+
+def numbered_terms(dim: int) -> list[str]:
+    return [f"x{j + 1}" for j in range(dim)]

@@ -1,0 +1,77 @@
+"""The user's own problem, in NumPy."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dsgt_mpi import options
+from dsgt_mpi.arrays import Array
+from dsgt_mpi.errors import require
+from dsgt_mpi.problems.base import MAX_DIM, Feed, Model, Share, Truth, numbered_terms
+from dsgt_mpi.problems.feeds import SamplerFeed, StreamFeed
+
+
+class Problem(Model):
+    """Minimise the sum, over agents, of each agent's expected loss.
+
+    A sample is a number, an array or a tuple of them. Give one of:
+
+    - ``sample(rng, agent, size)``: ``size`` independent samples from the NumPy generator, stacked on the first axis.
+    - ``stream(agent)``: an iterable of single samples. It can be checkpointed if it has ``state()``,
+      which returns something that JSON can hold, and ``restore(state)``.
+
+    ``gradient(x, *sample)`` gets stacked samples and as many points, x of shape (size, dim), and returns
+    (size, dim). ``hessian`` returns (size, dim, dim); without it, differences of gradients serve.
+
+    A study needs ``solution``, and for its radius ``covariance``, the limit Σ = H⁻¹SH⁻¹ with H and S summed over
+    agents. Each is an array, or a function of the number of agents.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        *,
+        gradient: Callable[..., ArrayLike],
+        sample: Callable[[np.random.Generator, int, int], Any] | None = None,
+        stream: Callable[[int], Iterable[Any]] | None = None,
+        hessian: Callable[..., ArrayLike] | None = None,
+        solution: ArrayLike | Callable[[int], ArrayLike] | None = None,
+        covariance: ArrayLike | Callable[[int], ArrayLike] | None = None,
+        terms: Sequence[str] | None = None,
+        name: str = "your problem",
+    ) -> None:
+        self.dim = options.whole("dim", dim, 1, MAX_DIM)
+        require((sample is None) != (stream is None), "a problem needs either sample or stream, and not both")
+        for role, function in {"gradient": gradient, "sample": sample, "stream": stream, "hessian": hessian}.items():
+            require(callable(function) or (function is None and role != "gradient"), f"{role} must be a function")
+        self.terms = numbered_terms(dim) if terms is None else [str(term) for term in terms]
+        require(len(set(self.terms)) == len(self.terms) == dim, f"terms must be {dim} different names")
+        self.gradient, self.hessian, self.sample, self.stream = gradient, hessian, sample, stream
+        self.solution, self.covariance, self.name = solution, covariance, name
+
+    def feed(self, share: Share) -> Feed:
+        if self.stream:
+            return StreamFeed(share, self.gradient, self.hessian, self.stream)
+        return SamplerFeed(share, self.gradient, self.hessian, self.sample)
+
+    def truth(self, agents: int) -> Truth | None:
+        def known(name: str, shape: tuple[int, ...]) -> Array:
+            given = getattr(self, name)
+            return options.numbers(f"the problem's {name}", given(agents) if callable(given) else given, shape)
+
+        if self.solution is None:
+            return None
+        covariance = None if self.covariance is None else known("covariance", (self.dim, self.dim))
+        return Truth(known("solution", (self.dim,)), covariance)
+
+    def fingerprint(self, agents: int) -> str:
+        """A digest of a few gradients, so that an edit which changes the problem is noticed, and no other is."""
+        if self.stream:
+            return f"a stream in {self.dim} dimensions"
+        few = range(0, agents, -(-agents // 20))
+        feed = self.feed(Share(0, few, agents, range(1), block=1, batch_size=1, chunk=16))
+        points = np.full((1, len(few), self.dim, 1), 0.01)
+        return hashlib.sha256(np.float32(feed.gradients(feed.draw(0, 16), points, None)).tobytes()).hexdigest()[:16]

@@ -1,0 +1,31 @@
+"""Signals that ask a checkpointed job to save and stop."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+received: list[str] = []
+
+
+def _note(number: int, _: object) -> None:
+    received.append(signal.Signals(number).name)
+
+
+@contextmanager
+def noting(wanted: bool) -> Iterator[None]:
+    """Within this block, the signals only add their names to `received`."""
+    if (
+        not wanted
+        or threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGUSR1) is _note
+    ):
+        yield
+        return
+    earlier = {number: signal.signal(number, _note) for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+        received.clear()

@@ -1,0 +1,202 @@
+"""Saving a job as it goes, and resuming it on any number of ranks.
+
+Each rank writes its agents' state to a file of its own. Then rank 0 replaces the manifest, which names those
+files by their digests. Only after that are the older files removed, so a kill at any moment leaves a whole save.
+"""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dsgt_mpi import files, options, signals
+from dsgt_mpi.errors import InputError, StoppedError, require
+from dsgt_mpi.network.network import Network
+from dsgt_mpi.stateful import SHARED, State
+from dsgt_mpi.tracking.cohort import Cohort
+from dsgt_mpi.tracking.plan import Plan
+
+FORMAT = 1
+MANIFEST = "checkpoint.json"
+LEDGER = "ledger."
+OWN_FILES = re.compile(r"save-(\d+)-rank-\d+\.npz|\.(save-\d+-rank-\d+\.npz|checkpoint\.json)\.\d+\.partial")
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    settings: dict[str, Any]
+    save: int = 0
+    """Counts the saves. 0 marks a job that has started, and has saved nothing."""
+    finished: int = 0
+    """Replications whose outcomes are all in the ledger."""
+    iterations: int = 0
+    """Of the wave that follows them."""
+    digests: list[str] = []
+    """Of each rank's file."""
+    seal: str = ""
+
+    def sealed(self) -> "Manifest":
+        content = msgspec.json.encode(msgspec.structs.replace(self, seal=""))
+        return msgspec.structs.replace(self, seal=hashlib.sha256(content).hexdigest())
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Checkpoint(ExitStack):
+    """Without a folder, this saves nothing. ``ledger`` holds rank 0's outcomes so far, and is restored in place."""
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] | None,
+        every: float,
+        plan: Plan,
+        network: Network,
+        job: dict[str, Any],
+        ledger: State,
+    ) -> None:
+        super().__init__()
+        self.network, self.world, self.ledger = network, network.world, ledger
+        self.manifest = Manifest(FORMAT, {})
+        self.active, self.folder = folder is not None, Path(folder or "")
+        self.world.agree(job | {"checkpoint": self.active})
+        if not self.active:
+            return
+        with ExitStack() as unless_opened:
+            unless_opened.push(self)
+            self.enter_context(signals.noting(True))
+            with self.world.together():
+                self.every, self.saved_at = options.between("save_every", every, 0), time.monotonic()
+                files.make_folder(self.folder)
+                if self.world.rank == 0:
+                    identity = {"problem": plan.model.fingerprint(plan.agents), "graph": plan.weights.digest}
+                    self.manifest = self._open(job | plan.settings | identity | {"sizes": [plan.block, plan.wave]})
+            self.manifest = self.world.broadcast(self.manifest)
+            with self.world.together():
+                self.loaded = self._read() if self.manifest.save else {}
+            unless_opened.pop_all()
+
+    def _open(self, settings: dict[str, Any]) -> Manifest:
+        from filelock import FileLock, Timeout
+
+        try:
+            self.enter_context(FileLock(self.folder / ".lock", timeout=5))
+        except Timeout:
+            raise InputError(f"another job is using the checkpoint in {self.folder}") from None
+        path = self.folder / MANIFEST
+        if not path.exists():
+            if any(self.folder.glob("save-*-rank-*.npz")):
+                raise self._damaged(f"{MANIFEST} is missing")
+            return Manifest(FORMAT, settings)
+        try:
+            content = msgspec.json.decode(path.read_bytes(), type=dict)
+            version = content.get("format", FORMAT)
+            require(
+                version == FORMAT, f"the checkpoint in {self.folder} has format {version}; upgrade dsgt-mpi to read it"
+            )
+            manifest = msgspec.convert(content, Manifest)
+        except (OSError, msgspec.MsgspecError) as error:
+            raise self._damaged(f"{MANIFEST}: {error}") from None
+        if manifest != manifest.sealed():
+            raise self._damaged(f"{MANIFEST} has been changed")
+        for key in manifest.settings | settings:
+            then, now = manifest.settings.get(key), settings.get(key)
+            detail = f"another {key}" if key in ("graph", "problem") else f"{key} {then!r}, not {now!r}"
+            require(
+                then == now,
+                f"the checkpoint in {self.folder} is of other settings: it has {detail}; "
+                "repeat its command, or choose another folder",
+            )
+        return manifest
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(
+            f"the checkpoint in {self.folder} is damaged ({cause}); restore a copy, or choose another folder"
+        )
+
+    def _file(self, save: int, rank: int) -> Path:
+        return self.folder / f"save-{save}-rank-{rank}.npz"
+
+    def _read(self) -> State:
+        """This rank's agents, from the files of the ranks that hosted them."""
+        hosted, digests = np.array(self.network.hosted), self.manifest.digests
+        hosts = np.arange(self.network.agents) * len(digests) // self.network.agents
+        pieces: dict[str, list[Any]] = {}
+        for rank in np.unique(hosts[hosted]):
+            path, rows = self._file(self.manifest.save, rank), hosted[hosts[hosted] == rank] - hosts.searchsorted(rank)
+            if not path.is_file() or _digest(path) != digests[rank]:
+                raise self._damaged(f"{path.name} {'has been changed' if path.exists() else 'is missing'}")
+            with np.load(path, allow_pickle=False) as saved:
+                for key in saved:
+                    if key.startswith(LEDGER):
+                        self.ledger[key.removeprefix(LEDGER)][...] = saved[key]
+                    elif key.endswith(SHARED):
+                        pieces[key] = [saved[key]]
+                    else:
+                        pieces.setdefault(key, []).append(saved[key][rows])
+        return {key: np.concatenate(parts) for key, parts in pieces.items()}
+
+    def resume(self, cohorts: Sequence[Cohort]) -> None:
+        """Bring new cohorts to where the save left them."""
+        if not self.active:
+            return
+        with self.world.together():
+            for cohort in cohorts:
+                cohort.state()  # refuses a stream that has none
+                if self.loaded:
+                    first = cohort.lanes.start - self.manifest.finished
+                    cohort.restore(
+                        {key: array[..., first : first + len(cohort.lanes)] for key, array in self.loaded.items()}
+                    )
+                    cohort.iterations = self.manifest.iterations
+        self.loaded = {}
+        if not self.manifest.seal:
+            self._commit(self.manifest)
+
+    def poll(self, finished: int, cohorts: Sequence[Cohort], last: bool = False) -> None:
+        """Save if it is time, and stop if a signal has come."""
+        if not self.active:
+            return
+        news = self.world.allgather((signals.received[:1], time.monotonic() - self.saved_at >= self.every))
+        names, due = [name for received, _ in news for name in received], news[0][1]
+        if names or due or last:
+            self._save(finished, cohorts if all(cohort.savable for cohort in cohorts) else [])
+        if names and not last:
+            raise StoppedError(f"stopped by {names[0]}, and saved in {self.folder}; the same command resumes")
+
+    def _save(self, finished: int, cohorts: Sequence[Cohort]) -> None:
+        position = finished, cohorts[0].iterations if cohorts else 0
+        if position <= (self.manifest.finished, self.manifest.iterations):
+            return
+        path = self._file(self.manifest.save + 1, self.world.rank)
+        with self.world.together():
+            states = [cohort.state() for cohort in cohorts]
+            arrays: dict[str, Any] = (
+                {key: np.concatenate([state[key] for state in states], axis=-1) for key in states[0]} if states else {}
+            )
+            if self.world.rank == 0:
+                arrays |= {LEDGER + name: array for name, array in self.ledger.items()}
+            with files.replacing(path) as file:
+                np.savez(file, **arrays)
+        digests = self.world.allgather(_digest(path))
+        self._commit(Manifest(FORMAT, self.manifest.settings, self.manifest.save + 1, *position, digests))
+
+    def _commit(self, manifest: Manifest) -> None:
+        self.manifest = manifest.sealed()
+        with self.world.together():
+            if self.world.rank == 0:
+                with files.replacing(self.folder / MANIFEST) as file:
+                    file.write(msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n")
+        for path in self.folder.iterdir():
+            if (own := OWN_FILES.fullmatch(path.name)) and own[1] != str(manifest.save):
+                path.unlink(missing_ok=True)
+        self.saved_at = time.monotonic()

@@ -1,0 +1,71 @@
+"""Cohorts at work: threads, slices of iterations and the progress bar."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from dsgt_mpi import compiled
+from dsgt_mpi.network.network import Network
+from dsgt_mpi.tracking.auto import AutoCohort
+from dsgt_mpi.tracking.cohort import Cohort
+from dsgt_mpi.tracking.paper import PaperCohort
+from dsgt_mpi.tracking.plan import Plan
+
+T = TypeVar("T")
+_blas = cache(ThreadpoolController)
+
+
+def cores() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(min(int(asked), available), 1) if asked.isdigit() else available
+
+
+class Crew(ExitStack):
+    """In one process each block of replications is a cohort, and threads share them out.
+
+    Under MPI a whole wave is one cohort, so that a round is one message.
+    """
+
+    def __init__(self, plan: Plan, network: Network, work: int) -> None:
+        """``work`` is the job's replications times its iterations."""
+        super().__init__()
+        compiled.prepare()
+        self.plan, self.network = plan, network
+        self.enter_context(_blas().limit(limits=1))
+        self.pool: ThreadPoolExecutor | None = None
+        if network.world.size == 1 and plan.model.compiled and plan.wave > plan.block:
+            self.pool = ThreadPoolExecutor(cores())
+            self.callback(self.pool.shutdown, cancel_futures=True)
+        self.bar: Any = None
+        if network.world.rank == 0 and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            shape = "{percentage:3.0f}% {bar} {elapsed} so far, {remaining} to go"
+            self.bar = self.enter_context(tqdm(total=work, bar_format=shape, delay=0.5, leave=False))
+
+    def cohorts(self, lanes: range, horizons: list[int]) -> list[Cohort]:
+        plan, world = self.plan, self.network.world
+        groups = plan.share(self.network.hosted, lanes).blocks() if world.size == 1 else [lanes]
+        with world.together():
+            return [
+                (PaperCohort if plan.paper else AutoCohort)(plan, self.network, group, horizons) for group in groups
+            ]
+
+    def each(self, function: Callable[[Cohort], T], cohorts: Sequence[Cohort]) -> list[T]:
+        return list((self.pool.map if self.pool else map)(function, cohorts))
+
+    def advance(self, cohorts: Sequence[Cohort], until: int, horizon: int, before: int = 0) -> Iterator[None]:
+        """Run up to ``until``, and yield after each slice. ``before`` is the work of earlier waves."""
+        while (done := cohorts[0].iterations) < until:
+            stop = min(until, (done // self.plan.slice + 1) * self.plan.slice)
+            self.each(lambda cohort: cohort.advance(self.network, stop, horizon), cohorts)  # noqa: B023
+            if self.bar is not None:
+                self.bar.update(before + stop * sum(len(cohort.lanes) for cohort in cohorts) - self.bar.n)
+            yield

@@ -1,0 +1,147 @@
+"""The paper's experiment: Table 1 and Figures 1 to 3."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from dsgt_mpi import files
+from dsgt_mpi.arrays import Array
+from dsgt_mpi.inference.region import Region
+from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.report.result import count
+from dsgt_mpi.report.tables import Table
+from dsgt_mpi.studies.coverage import study
+from dsgt_mpi.studies.coverage_result import CoverageResult
+from dsgt_mpi.studies.tally import AGENTS
+from dsgt_mpi.tracking.plan import Options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PUBLISHED = {2000: [89.4, 89.6, 63, 63.4], 5000: [93.8, 94, 70, 70], 30000: [94.6, 94.8, 82, 82]}
+"""Table 1 of Zhao and Liu, in the order of a study's rows: plug-in, then batch means; agent 1, then the average."""
+DENSITY_RUNS, REGION_RUNS = 100, 50
+DEPARTURE = """\
+The paper prints w uniform on [0, 20]³. There its first step is over 100 times too long, and the iterates diverge.
+This is w uniform on [0, 2]³, with what the paper leaves open set to 20 agents, x₀ = 0, link probability 0.7
+and ⌈1.5 k^((1−α)/2)⌉ batches. It was chosen because it fits the table; what the authors ran is not known."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PaperResult(CoverageResult):
+    kind: ClassVar[str] = "paper"
+
+    def _published(self) -> list[float | None]:
+        table = PUBLISHED if self.settings["level"] == 0.95 else {}
+        return [table[row.iterations][r % 4] if row.iterations in table else None for r, row in enumerate(self.rows)]
+
+    @property
+    def verdict(self) -> str:
+        gaps: dict[str, float] = {}
+        for row, published in zip(self.rows, self._published(), strict=True):
+            if published:
+                gaps[row.method] = max(gaps.get(row.method, 0), abs(100 * row.coverage - published))
+        within = " and ".join(f"within {gap:.1f} points by {method}" for method, gap in gaps.items())
+        return f"Coverage matches the published Table 1 to {within}." if gaps else "The paper has no rows like these."
+
+    def errors(self) -> dict[str, Array]:
+        """√k (x̂ − x*) at the last horizon, as (run, d), for the first agent and the average."""
+        scaled = np.sqrt(self.rows[-1].iterations) * (self.examples.estimate[-2:] - self.solution)
+        return dict(zip(AGENTS, scaled, strict=True))
+
+    def normality(self) -> dict[str, Array]:
+        """Kolmogorov–Smirnov p-values for each term of `errors`, against its limit."""
+        from scipy import stats
+
+        return {
+            agent: stats.kstest(errors / self._spread(), "norm", axis=0).pvalue
+            for agent, errors in self.errors().items()
+        }
+
+    def _spread(self) -> Array:
+        assert self.true_covariance is not None
+        return np.sqrt(np.diag(self.true_covariance))
+
+    def sections(self) -> list[Table | str]:
+        cells = [
+            [*row.cells()[:5], f"{published:.1f}" if published else "", f"{100 * (row.covariance_error or 0):.1f}"]
+            for row, published in zip(self.rows, self._published(), strict=True)
+        ]
+        header = ["method", "agent", "iterations", "coverage %", "± MC", "published", "error in Σ %"]
+        tests = [[agent, *(f"{p:.3f}" for p in values)] for agent, values in self.normality().items()]
+        return [
+            f"{DEPARTURE}\n{self.layout}",
+            Table(f"Table 1, from {count(self.settings['replications'], 'run')}", header, cells, labels=2),
+            Table("Figure 1: Kolmogorov–Smirnov p-values against the limit", ["agent", *self.terms], tests),
+        ]
+
+    def _mean_regions(self, method: str) -> dict[int, dict[str, Region]]:
+        """At each horizon: the regions of the mean estimate and covariance over runs, and the true one."""
+        assert self.true_covariance is not None
+        regions: dict[int, dict[str, Region]] = {}
+        for r, row in enumerate(self.rows):
+            if row.method == method:
+                means = (
+                    values[r, :REGION_RUNS].mean(axis=0)
+                    for values in (self.examples.estimate, self.examples.covariance)
+                )
+                true = Region(self.terms, self.solution, self.true_covariance / row.iterations, self.settings["level"])
+                regions.setdefault(row.iterations, {"true": true})[row.agent] = Region(
+                    self.terms, *means, level=true.level
+                )  # type: ignore[misc]
+        return regions
+
+    def paper_figures(self) -> dict[str, "Figure"]:
+        from dsgt_mpi.report import figures
+
+        return {
+            "Figure 1: densities against the limit": figures.densities(
+                self.terms, self.errors(), self._spread(), self.normality()
+            ),
+            "Figure 2: plug-in regions": figures.slices(self._mean_regions("plugin")),
+            "Figure 3: batch-means regions": figures.slices(self._mean_regions("batch-means")),
+        }
+
+    def figures(self) -> dict[str, "Figure"]:
+        usual = CoverageResult.figures(self)
+        return self.paper_figures() | {title: usual[title] for title in ("Coverage", "Convergence")}
+
+    def write(self, folder: Path) -> None:
+        self.save(folder / "table1.json")
+        with files.replacing(folder / "table1.txt") as file:
+            file.write(f"{self.summary()}\n".encode())
+        for number, figure in enumerate(self.paper_figures().values(), 1):
+            with files.replacing(folder / f"figure{number}.png") as file:
+                figure.savefig(file, format="png", dpi=150)
+
+
+def paper(
+    *,
+    out: str | os.PathLike[str] | None = None,
+    iterations: int | Iterable[int] = tuple(PUBLISHED),
+    replications: int = 500,
+    seed: int = 0,
+    level: float = 0.95,
+    checkpoint: str | os.PathLike[str] | None = None,
+    save_every: float = 60.0,
+    comm: Any = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> PaperResult:
+    """Run the experiment. With ``out``, write the table and the figures in that folder."""
+    with connect(comm, timeout) as world:
+        writes = out is not None and world.rank == 0
+        with world.together():
+            if writes:
+                files.make_folder(Path(out or ""))
+        setting = Options(problem="ridge:high=2", agents=20, recipe="paper", seed=seed, level=level)
+        result = PaperResult(
+            **vars(study(setting, iterations, replications, checkpoint, save_every, comm, timeout, DENSITY_RUNS))
+        )
+        with world.together():
+            if writes:
+                result.write(Path(out or ""))
+    return result

@@ -1,0 +1,119 @@
+"""One run, in one call or a piece at a time."""
+
+import math
+import os
+from typing import Any, Unpack
+
+import numpy as np
+
+from dsgt_mpi import options
+from dsgt_mpi.errors import NoRegionError
+from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.report.result import Layout
+from dsgt_mpi.studies.checkpoint import Checkpoint
+from dsgt_mpi.studies.crew import Crew
+from dsgt_mpi.studies.run_result import Regions, RunResult, Trace
+from dsgt_mpi.tracking.cohort import Cohort
+from dsgt_mpi.tracking.plan import MAX_ITERATIONS, Options, Plan
+
+MARKS = 2 ** np.arange(4, MAX_ITERATIONS.bit_length())
+"""Iterations at which the iterates are noted, for the plots."""
+
+
+class Run:
+    """A run that can go on. Under MPI, every rank makes the same calls and gets the same results.
+
+    Under the paper's recipe the default method is the plug-in alone, since the paper's batches need a horizon.
+    """
+
+    def __init__(self, *, comm: Any = None, timeout: float = DEFAULT_TIMEOUT, **given: Unpack[Options]) -> None:
+        self._connection = comm, timeout
+        self._given: Options = {"methods": "plugin", **given} if given.get("recipe") == "paper" else given
+        self._cohorts: list[Cohort] = []
+
+    @property
+    def iterations(self) -> int:
+        return self._cohorts[0].iterations if self._cohorts else 0
+
+    def advance(self, iterations: int) -> RunResult:
+        """Run this many more iterations, and return the result of all so far."""
+        return self._advance(iterations, None, math.inf)
+
+    def until(self, precision: float, max_iterations: int = 10**7) -> RunResult:
+        """Run until every interval of the first method is within ± ``precision``, and can be relied on."""
+        precision, limit = (
+            options.between("precision", precision, 0),
+            options.whole("max_iterations", max_iterations, 1),
+        )
+        more = 0 if self.iterations else min(500, limit)
+        while True:
+            result = self.advance(more)
+            width = np.ptp(result.region().intervals(), axis=1).max() / 2 if result.converged else math.inf
+            if width <= precision:
+                return result
+            if self.iterations >= limit:
+                state = f"the widest interval is ± {width:.3g}" if result.converged else result.verdict
+                raise NoRegionError(
+                    f"precision {precision:g} was not reached in {self.iterations:,} iterations: {state}"
+                )
+            growth = np.clip((width / precision) ** 2 - 0.98, 0.1, 3)
+            more = min(math.ceil(growth * self.iterations), limit - self.iterations)
+
+    def _advance(self, iterations: int, folder: str | os.PathLike[str] | None, save_every: float) -> RunResult:
+        with connect(*self._connection) as world:
+            if not self._cohorts:
+                self._plan = Plan.agreed(world, self._given)
+                self._trace = np.zeros((len(MARKS), self._plan.dim + 1))
+            plan, network = self._plan, Network(self._plan.weights, world)
+            with world.together():
+                horizon = self.iterations + options.whole(
+                    "iterations", iterations, int(not self._cohorts), MAX_ITERATIONS
+                )
+                truth = plan.model.truth(plan.agents)
+            job = {"command": "run", "iterations": horizon}
+            with (
+                Checkpoint(folder, save_every, plan, network, job, {"trace": self._trace}) as saves,
+                Crew(plan, network, horizon) as crew,
+            ):
+                cohorts = self._cohorts or crew.cohorts(range(1), [horizon])
+                saves.resume(cohorts)
+                (cohort,), resumed_from = cohorts, saves.manifest.iterations
+                self._cohorts = []  # a run that fails halfway through a chunk can only start again
+                for mark in [*MARKS[horizon > MARKS].tolist(), horizon]:
+                    for _ in crew.advance(cohorts, mark, horizon):
+                        if cohort.iterations == mark and mark in MARKS:
+                            self._trace[MARKS.searchsorted(mark)] = np.append(*cohort.tracker.spread(network))
+                        saves.poll(0, cohorts, last=cohort.iterations == horizon)
+                self._cohorts = cohorts
+
+                traffic = Traffic(horizon - min(plan.warm_up, horizon) + int(cohort.rounds[0]))
+                findings = cohort.report(network, len(network.hosted), traffic)
+                noted = (horizon > MARKS).sum()
+                trace = np.vstack([world.broadcast(self._trace[:noted]), np.append(*cohort.tracker.spread(network))])
+            return RunResult.of(
+                {name: Regions.of(world.allgather(finding)) for name, finding in findings.items()},
+                settings=plan.settings | {"iterations": horizon},
+                seed=plan.seed,
+                layout=Layout.of(network),
+                resumed_from=resumed_from,
+                terms=plan.model.terms,
+                iterations=horizon,
+                rounds=traffic.rounds,
+                solution=truth.solution if truth else None,
+                trace=Trace([*MARKS[:noted].tolist(), horizon], trace[:, :-1], trace[:, -1]),
+            )
+
+
+def run(
+    *,
+    iterations: int = 5000,
+    checkpoint: str | os.PathLike[str] | None = None,
+    save_every: float = 60.0,
+    comm: Any = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    **given: Unpack[Options],
+) -> RunResult:
+    """One run of ``iterations`` samples, or mini-batches, for each agent."""
+    job = Run(comm=comm, timeout=timeout, **Options({"methods": None, **given}))
+    return job._advance(iterations, checkpoint, save_every)

@@ -1,0 +1,155 @@
+"""The result of one run: a region for each method and agent."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from dsgt_mpi import options
+from dsgt_mpi.arrays import Array
+from dsgt_mpi.errors import NoRegionError
+from dsgt_mpi.inference.laws import Law
+from dsgt_mpi.inference.linalg import diagonal
+from dsgt_mpi.inference.region import Region
+from dsgt_mpi.inference.verdict import REASONS, Flag
+from dsgt_mpi.report.result import Result, count
+from dsgt_mpi.report.tables import Table, coefficients
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from dsgt_mpi.tracking.cohort import Finding
+
+Agent = int | Literal["first", "average"]
+
+
+@dataclass
+class Regions:
+    """One method's findings. Each list has the agents' average and then every agent, or one entry for all."""
+
+    estimates: Array
+    covariances: Array
+    flags: list[str]
+    law: Law
+
+    @classmethod
+    def of(cls, by_rank: list["Finding"]) -> "Regions":
+        def joined(arrays: list[Any]) -> Array:
+            return np.concatenate([arrays[0], *(array[1:] for array in arrays[1:])])[:, 0]
+
+        estimates = [finding.estimate for finding in by_rank]
+        name, freedom = estimates[0].law.name, estimates[0].law.freedom
+        return cls(
+            joined([estimate.point for estimate in estimates]),
+            joined([estimate.covariance for estimate in estimates]),
+            [Flag(flag).name.lower() for flag in joined([finding.flags for finding in by_rank])],
+            Law(name, None if freedom is None else float(np.ravel(freedom)[0])),
+        )
+
+    def entry(self, position: int) -> tuple[Array, Array, str | None]:
+        """The estimate, its covariance, and why there is no region, if there is none."""
+        lists: list[Any] = [self.estimates, self.covariances, self.flags]
+        estimate, covariance, flag = (values[position % len(values)] for values in lists)
+        return estimate, covariance, REASONS.get(Flag[flag.upper()])
+
+
+@dataclass
+class Trace:
+    iterations: list[int]
+    mean: Array
+    """The agents' mean iterate."""
+    disagreement: Array
+    """Their root mean square distance from it."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RunResult(Result):
+    """``estimate``, ``std_error``, ``covariance`` and ``converged`` are those of the first agent and method."""
+
+    kind: ClassVar[str] = "run"
+
+    terms: list[str]
+    estimate: Array
+    std_error: Array
+    covariance: Array
+    converged: bool
+    iterations: int
+    rounds: int
+    """Of messages between neighbours, consensus included."""
+    solution: Array | None
+    methods: dict[str, Regions]
+    trace: Trace
+
+    @classmethod
+    def of(cls, methods: dict[str, Regions], **fields: Any) -> "RunResult":
+        estimate, covariance, reason = next(iter(methods.values())).entry(1)
+        covariance = np.full_like(covariance, np.nan) if reason else covariance
+        first = {"estimate": estimate, "std_error": np.sqrt(np.abs(diagonal(covariance))), "covariance": covariance}
+        return cls(methods=methods, converged=not reason, **first, **fields)  # type: ignore[arg-type]
+
+    def region(self, method: str | None = None, agent: Agent = 0) -> Region:
+        """Raises `NoRegionError`, with the reason, if the run cannot support this region."""
+        method = options.one_of("method", method or next(iter(self.methods)), self.methods)
+        named = {"average": 0, "first": 1}
+        position = named[agent] if agent in named else 1 + options.whole("agent", agent, 0, self.layout.agents - 1)
+        estimate, covariance, reason = self.methods[method].entry(position)
+        if reason:
+            raise NoRegionError(f"No {method} region after {count(self.iterations, 'iteration')}: {reason}.")
+        return Region(self.terms, estimate, covariance, self.settings["level"], self.methods[method].law)
+
+    def _regions(self) -> dict[str, Region | str]:
+        """The first agent's region by each method, or why there is none."""
+        regions: dict[str, Region | str] = {}
+        for method in self.methods:
+            try:
+                regions[method] = self.region(method)
+            except NoRegionError as error:
+                regions[method] = str(error)
+        return regions
+
+    @property
+    def reliable(self) -> bool:
+        return self.converged
+
+    @property
+    def verdict(self) -> str:
+        first = next(iter(self._regions().values()))
+        if isinstance(first, str):
+            return first
+        if self.settings["recipe"] == "paper":
+            return "The paper's recipe did not diverge. It makes no other check, and its regions can cover too seldom."
+        return f"The run supports a {100 * first.level:g}% region."
+
+    def sections(self) -> list[Table | str]:
+        sections: list[Table | str] = [
+            f"{self.settings['problem']}: {count(self.iterations, 'iteration')}, {count(self.rounds, 'round')} "
+            f"of messages\n{self.layout}"
+        ]
+        for method, region in self._regions().items():
+            if isinstance(region, str):
+                sections += [region] * (region != self.verdict)
+                continue
+            table = coefficients(
+                f"{method}, {'every agent' if len(self.methods[method].flags) == 1 else 'agent 0'}", region
+            )
+            if self.solution is not None:
+                outcome = "contains" if region.contains(self.solution) else "misses"
+                table = table._replace(
+                    header=[*table.header, "true"],
+                    rows=[[*row, f"{value:.6g}"] for row, value in zip(table.rows, self.solution, strict=True)],
+                    note=f"The joint region {outcome} the true solution.",
+                )
+            sections.append(table)
+        return sections
+
+    def figures(self) -> dict[str, "Figure"]:
+        from dsgt_mpi.report import figures
+
+        regions = {method: region for method, region in self._regions().items() if isinstance(region, Region)}
+        target, name = (self.estimate, "final estimate") if self.solution is None else (self.solution, "solution")
+        curves = {
+            f"mean iterate's distance from the {name}": np.linalg.norm(self.trace.mean - target, axis=1),
+            "disagreement between agents": self.trace.disagreement,
+        }
+        drawn = {"Regions": figures.regions(regions, self.solution)} if regions else {}
+        return drawn | {"Convergence": figures.convergence(self.trace.iterations, curves)}

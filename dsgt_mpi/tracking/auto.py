@@ -1,0 +1,136 @@
+"""The automatic recipe: a warm-up, then preconditioned tracking in epochs that double in length."""
+
+import copy
+
+import numpy as np
+
+from dsgt_mpi.arrays import Mask, lanes_last
+from dsgt_mpi.inference import verdict
+from dsgt_mpi.inference.laws import Law
+from dsgt_mpi.inference.methods.base import Estimate, Evidence
+from dsgt_mpi.inference.sums import Sums
+from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.problems.base import Samples
+from dsgt_mpi.tracking import steps, warm_up
+from dsgt_mpi.tracking.cohort import Cohort
+from dsgt_mpi.tracking.plan import Plan
+
+
+class AutoCohort(Cohort):
+    """Every sample serves twice: in the recursion at the agent's iterate, and in the sums at the anchor.
+
+    Between epochs the agents pool their sums, renew the preconditioner and the step, and move the anchor to
+    the mean of the epoch's iterates. A lane is settled once the loss is nearly quadratic over its region.
+    Until then its samples are kept, and fitted exactly after each epoch.
+    """
+
+    local = (*Cohort.local, "earlier_path_sum")
+    shared = (*Cohort.shared, "solved", "settled", "bend", "step_share")
+
+    def __init__(self, plan: Plan, network: Network, lanes: range, horizons: list[int]) -> None:
+        super().__init__(plan, network, lanes, horizons)
+        self.sums = Sums(self.tracker.x[0], len(network.hosted))
+        self.earlier_path_sum = np.zeros_like(self.path_sum)
+        self.solved, self.settled = np.zeros((2, len(lanes)), bool)
+        self.bend, self.step_share = np.zeros((2, len(lanes)))
+        self.kept: list[Samples] = []
+        numbers = plan.agents * plan.batch_size * (plan.dim + 1)
+        self.keep_until = max(4 * plan.warm_up, min(2**22, 2**27 // plan.wave) // numbers)
+
+    @property
+    def savable(self) -> bool:
+        return not self.kept
+
+    def _advance(self, network: Network, stop: int, horizon: int) -> None:
+        plan, done = self.plan, self.iterations
+        epoch_end = plan.warm_up << (done // plan.warm_up).bit_length()
+        stop, first = min(stop, epoch_end), done * plan.batch_size
+        samples = self._draw(network, first, stop - done)
+        if not self.settled.all() and epoch_end <= self.keep_until:
+            self.kept.append(samples)
+        if done < plan.warm_up:
+            if not plan.model.compiled:  # a user's faults are named here, since the fit takes them for overflow
+                with self.feed.guard(network.world):
+                    self.sums.add(self.feed, samples, first)
+            self.iterations = stop
+        else:
+            path, _ = self.tracker.advance(network, self.feed, samples, first, steps.schedule(np.arange(done, stop)))
+            with self.feed.guard(network.world):
+                self.sums.add(self.feed, samples, first)
+            self._observe(path[1:])
+        if stop == epoch_end:
+            traffic = Traffic()
+            self._end_epoch(network, traffic)
+            self.rounds += traffic.rounds
+
+    def _refit(self, network: Network, traffic: Traffic) -> Mask:
+        """Fit the lanes that are not settled to the kept samples, and say which they were."""
+        lanes = ~self.settled & bool(self.kept)
+        if lanes.any():
+            samples = tuple(np.concatenate(parts).compress(lanes, axis=-1) for parts in zip(*self.kept, strict=True))
+            start = np.where(self.solved, self.sums.anchor, self.plan.origin[:, None])
+            sums, solved, bend = warm_up.fit(network, traffic, self.feed, samples, start.T[lanes])
+            self.sums.replace(lanes, sums)
+            self.solved[lanes], self.bend[lanes] = solved, bend
+        return lanes
+
+    def _end_epoch(self, network: Network, traffic: Traffic) -> None:
+        plan, tracker, sums = self.plan, self.tracker, self.sums
+        count = self.iterations * plan.batch_size
+        refitted = self._refit(network, traffic)
+        pooled = sums.pool(network, traffic, count)
+        self.settled |= refitted & self.solved & verdict.settled(pooled, self.bend, count * plan.agents)
+        if self.settled.all() or 2 * self.iterations > self.keep_until:
+            self.kept = []
+
+        # The iterates set the anchor, unless they lag behind what the sums already know.
+        epoch_sum = network.consensus(self.path_sum - self.earlier_path_sum, traffic=traffic)[0]
+        mean = epoch_sum.T / (plan.agents * self.iterations / 2)
+        self.earlier_path_sum[...] = self.path_sum
+        running = self.solved & pooled.curved
+        near = ~refitted & (pooled.distance(mean) < 4 * plan.dim)
+        anchor = np.where(near[:, None], mean, np.where(running[:, None], pooled.point, pooled.anchor))
+        sums.move(anchor.T, count, self.feed.stratified)
+
+        # With its own mean gradient as g_old, an agent starts as if the trackers had already mixed.
+        np.copyto(tracker.x, sums.anchor, where=refitted)
+        np.copyto(tracker.y, 0, where=refitted)
+        np.copyto(tracker.gradient, np.nan_to_num(sums.gradient / count), where=refitted)
+
+        longest = steps.longest(
+            plan.weights, sums.steepest(network, traffic, pooled), self.bend, plan.dim / plan.batch_size
+        )
+        self.step_share[...] = np.where(running, np.minimum(longest / steps.schedule(self.iterations), 1), 0)
+        gain = self.step_share * count * plan.agents
+        tracker.preconditioner[...] = np.where(running, gain * lanes_last(pooled.bread), 0)
+        noise = np.einsum("lij,lij->l", pooled.bread, pooled.scatter) / plan.dim
+        tracker.reach[...] = np.where(running, noise / self.step_share, 0)
+
+    def _evidence(self, network: Network, traffic: Traffic, agents: int) -> Evidence:
+        now = self
+        if self.kept:
+            now = copy.copy(self)
+            now.sums, now.solved, now.bend = copy.deepcopy((self.sums, self.solved, self.bend))
+            now._refit(network, traffic)
+        samples = self.iterations * self.plan.batch_size
+        pooled = now.sums.pool(network, traffic, samples)
+        average, count = self._average()
+        return Evidence(
+            average,
+            count,
+            pooled.covariance[None],
+            Law("hotelling", pooled.freedom),
+            pooled.point[None],
+            verdict.Signs(
+                pooled,
+                verdict.of_sums(pooled, now.solved, now.bend, samples * self.plan.agents),
+                1 / (self.step_share * steps.schedule(self.iterations)),
+                (self.iterations - self.plan.warm_up) / self.iterations,
+            ),
+        )
+
+    def _flags(self, evidence: Evidence, estimate: Estimate) -> verdict.Flags:
+        assert evidence.signs is not None
+        if estimate.point is evidence.corrected:
+            return evidence.signs.flags[None]
+        return verdict.of_path(evidence.signs, estimate.point, estimate.law, estimate.window, self.plan.level)

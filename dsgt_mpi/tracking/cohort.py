@@ -1,0 +1,103 @@
+"""Some replications, side by side, on this rank's agents. A recipe is a kind of cohort."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array, by_lane
+from dsgt_mpi.inference.methods import METHODS
+from dsgt_mpi.inference.methods.base import Estimate, Evidence, Shape, total_of
+from dsgt_mpi.inference.verdict import Flags
+from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.problems.base import Samples
+from dsgt_mpi.stateful import Stateful
+from dsgt_mpi.tracking.plan import Plan
+from dsgt_mpi.tracking.tracker import Tracker
+
+
+class Finding(NamedTuple):
+    """One method's result. The first axis holds the agents' average and then hosted agents, or one entry for all."""
+
+    estimate: Estimate
+    flags: Flags
+
+
+class Cohort(Stateful, ABC):
+    local: ClassVar[tuple[str, ...]] = ("path_sum",)
+    shared: ClassVar[tuple[str, ...]] = ("rounds",)
+
+    def __init__(self, plan: Plan, network: Network, lanes: range, horizons: list[int]) -> None:
+        self.plan, self.lanes, self.iterations = plan, lanes, 0
+        shape = Shape(
+            len(network.hosted), plan.dim, len(lanes), horizons if plan.paper else None, plan.batches, plan.step_alpha
+        )
+        self.feed = plan.model.feed(plan.share(network.hosted, lanes))
+        self.tracker = Tracker(plan.origin, shape.agents, shape.lanes, preconditioned=not plan.paper)
+        self.methods = {name: METHODS[name](shape) for name in plan.methods}
+        self.path_sum = np.zeros(self.tracker.x.shape)
+        self.rounds = np.zeros(shape.lanes)
+        """Rounds of messages that the recipe spent on consensus."""
+
+    def parts(self) -> Mapping[str, Stateful]:
+        return {**super().parts(), **self.methods}
+
+    @property
+    def savable(self) -> bool:
+        """Whether `state` is all that this cohort holds."""
+        return True
+
+    @abstractmethod
+    def _advance(self, network: Network, stop: int, horizon: int) -> None:
+        """Run at least one iteration, and none past ``stop``."""
+
+    @abstractmethod
+    def _evidence(self, network: Network, traffic: Traffic, agents: int) -> Evidence: ...
+
+    @abstractmethod
+    def _flags(self, evidence: Evidence, estimate: Estimate) -> Flags: ...
+
+    @np.errstate(all="ignore")  # overflow is reported as divergence, or flagged
+    def advance(self, network: Network, until: int, horizon: int) -> None:
+        """Run up to iteration ``until``. The next report will be at ``horizon``."""
+        while self.iterations < until:
+            self._advance(network, min(until, (self.iterations // self.plan.chunk + 1) * self.plan.chunk), horizon)
+
+    @np.errstate(all="ignore")
+    def report(self, network: Network, agents: int, traffic: Traffic) -> dict[str, Finding]:
+        """The result of each method, for the average and the first few hosted agents. Changes no state."""
+        evidence, findings = self._evidence(network, traffic, agents), {}
+
+        def with_average(values: Array, each: bool) -> Array:
+            if not each:
+                return values
+            return np.concatenate(
+                [network.consensus(values, traffic=traffic)[0][None] / network.agents, values[:agents]]
+            )
+
+        for name, method in self.methods.items():
+            own = method.estimate(evidence)
+            estimate = own._replace(
+                point=with_average(own.point, own.point is not evidence.corrected),
+                covariance=with_average(own.covariance, self.plan.paper or own.covariance is not evidence.covariance),
+            )
+            findings[name] = Finding(estimate, self._flags(evidence, estimate))
+        return findings
+
+    def _draw(self, network: Network, first: int, iterations: int) -> Samples:
+        with self.feed.guard(network.world):
+            return self.feed.draw(first, iterations * self.plan.batch_size)
+
+    def _observe(self, path: Array) -> None:
+        """Give new iterates to the estimators, and count them."""
+        total = total_of(path)
+        self.path_sum += total
+        for method in self.methods.values():
+            method.update(path, total, self.iterations - self.plan.warm_up)
+        self.iterations += len(path)
+
+    def _average(self) -> tuple[Array, int]:
+        """The Polyak–Ruppert average (agent, lane, d), and the number of iterates in it."""
+        count = self.iterations - self.plan.warm_up
+        return by_lane(self.path_sum / count if count > 0 else self.tracker.x), max(count, 1)

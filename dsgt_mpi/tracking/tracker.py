@@ -1,0 +1,86 @@
+"""The state of the recursion, and the call that advances it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array
+from dsgt_mpi.network.network import Network
+from dsgt_mpi.problems.base import Feed, Samples
+from dsgt_mpi.problems.kernels import Loss
+from dsgt_mpi.stateful import Stateful
+from dsgt_mpi.tracking import loop
+
+_NO_LOSS: Any = Loss(0, 0.0, 0.0), np.empty((0,) * 4), np.empty((0,) * 3)
+
+
+class Tracker(Stateful):
+    """Each hosted agent's iterate x, tracker y and last gradient, as (agent, d, lane)."""
+
+    local = ("x", "y", "gradient")
+    shared = ("preconditioner", "reach")
+
+    def __init__(self, start: Array, agents: int, lanes: int, preconditioned: bool) -> None:
+        dim = len(start)
+        self.pairs = np.zeros((agents, 2, dim, lanes))
+        self.x, self.y = self.pairs[:, 0], self.pairs[:, 1]
+        self.x[...] = start[:, None]
+        self.gradient = np.zeros((agents, dim, lanes))
+        self.preconditioner = np.zeros((dim * preconditioned, dim, lanes))
+        self.reach = np.zeros(lanes)
+
+    def advance(
+        self, network: Network, feed: Feed, samples: Samples, first: int, steps: Array, passenger: Array | None = None
+    ) -> tuple[Array, Array]:
+        """One round for each step size. Returns the iterates, the old one first, and the changes in gradient.
+
+        A ``passenger`` (agent, …) travels in the same messages, and is mixed in place in every round.
+        """
+        agents, own = len(self.x), self.pairs.reshape(len(self.x), -1)
+        buffer, exchange = network.channel(own.shape[1]) if network.world.size > 1 else (own, None)
+        buffer[:agents] = own
+        if passenger is not None:
+            exchange = _carrying(network, buffer, passenger.reshape(agents, -1))
+        path, changes = np.empty((len(steps) + 1, *self.x.shape)), np.empty((len(steps), *self.x.shape))
+        path[0] = self.x
+        batch = np.empty((feed.share.batch_size, *self.x.shape))
+        evaluate = None if feed.loss else feed.in_loop(samples, path, first, batch, network.world)
+        loss, features, responses = (feed.loss, *samples) if feed.loss else _NO_LOSS
+        loop.advance(
+            network.mixing,
+            buffer,
+            self.gradient.reshape(agents, -1),
+            steps,
+            self.preconditioner,
+            self.reach,
+            id(exchange) if exchange else 0,
+            id(evaluate) if evaluate else 0,
+            loss,
+            features,
+            responses,
+            batch,
+            path,
+            changes,
+        )
+        own[...] = buffer[:agents]
+        return path, changes
+
+    def spread(self, network: Network) -> tuple[Array, Array]:
+        """The agents' mean iterate (d, lane), and their root mean square distance from it (lane)."""
+        mean = network.consensus(self.x)[0] / network.agents
+        return mean, np.sqrt(network.consensus(((self.x - mean) ** 2).sum(axis=1))[0] / network.agents)
+
+
+def _carrying(network: Network, buffer: Array, passenger: Array) -> Callable[[int], None]:
+    agents, width = len(passenger), buffer.shape[1]
+    wide, exchange = network.channel(width + passenger.shape[1])
+
+    def carry(t: int) -> None:
+        np.concatenate([buffer[:agents], passenger], axis=1, out=wide[:agents])
+        if exchange:
+            exchange(t)
+        buffer[agents:] = wide[agents:, :width]
+        loop.mix(network.mixing, wide[:, width:].copy(), passenger)
+
+    return carry
