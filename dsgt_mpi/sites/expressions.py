@@ -20,7 +20,7 @@ from dsgt_mpi.sites.learning import LEARNERS, State
 
 SPLINES = {"bs", "cc", "cr", "cs"}
 KNOTS = "knots", "lower_bound", "upper_bound"
-CONTRASTS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
+CONTRAST = r"Treatment|Sum|Helmert|Diff|Poly|contr\.[A-Za-z]+"
 FUNCTIONS = {
     **dict.fromkeys(["I", "abs", "exp", "exp10", "exp2", "log", "log10", "log2"], 1),
     **{f"np.{name}": item.nin for name, item in vars(np).items() if isinstance(item, np.ufunc) and not item.signature},
@@ -31,6 +31,7 @@ FUNCTIONS = {
 METHODS = {"abs", "between", "clip", "isin", "round"}
 SYNTAX = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Constant | ast.List | ast.Tuple | ast.Load
 OPERATORS = ast.operator | ast.unaryop | ast.cmpop
+ACROSS_ROWS = ast.MatMult | ast.In | ast.NotIn | ast.Is | ast.IsNot
 NAMESPACE = {**TRANSFORMS, "abs": abs, "__builtins__": {}}
 
 
@@ -50,9 +51,8 @@ class Expression(ast.NodeTransformer):
         code = re.sub("`([^`]*)`", lambda match: f"_quoted_{self._quoted.index(match[1])}", text)
         tree = ast.Name(text) if is_column else ast.parse(code.strip(), mode="eval").body
         if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args:
-            self._declare(
-                *map(self._setting, tree.args[1:]), **{str(k.arg): self._setting(k.value) for k in tree.keywords}
-            )
+            keywords = {str(keyword.arg): self._setting(keyword.value) for keyword in tree.keywords}
+            self._declare(*map(self._setting, tree.args[1:]), **keywords)
             tree = tree.args[0]
         self.tree = self.visit(tree)
         self.words = [n.value for n in ast.walk(self.tree) if isinstance(n, ast.Constant) and isinstance(n.value, str)]
@@ -71,11 +71,7 @@ class Expression(ast.NodeTransformer):
         if isinstance(node, ast.Call):
             return self._setting(node.func)(*_literals(node.args), **_keywords(node))
         name = ast.unparse(node)
-        return (
-            eval(name, NAMESPACE)
-            if name in CONTRASTS or re.fullmatch(r"contr\.[A-Za-z]+", name)
-            else _literals([node])[0]
-        )
+        return eval(name, NAMESPACE) if re.fullmatch(CONTRAST, name) else _literals([node])[0]
 
     def visit_Name(self, node: ast.Name) -> ast.Name:
         name = self._quoted[int(node.id[8:])] if node.id.startswith("_quoted_") else node.id
@@ -115,9 +111,7 @@ class Expression(ast.NodeTransformer):
         return node
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.MatMult | ast.In | ast.NotIn | ast.Is | ast.IsNot) or not isinstance(
-            node, SYNTAX | OPERATORS
-        ):
+        if isinstance(node, ACROSS_ROWS) or not isinstance(node, SYNTAX | OPERATORS):
             self._refuse(ast.unparse(node) or "its operator")
         return super().generic_visit(node)
 
