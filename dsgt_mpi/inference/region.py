@@ -107,6 +107,11 @@ class Region:
         room = self.cutoff - self._statistic(nearest)
         return Ellipse(nearest[pair], room * shape) if room > 0 else None
 
+    def _repr_html_(self) -> str:
+        from dsgt_mpi.report import page
+
+        return page.region_fragment(self)
+
     def _statistic(self, point: Array) -> float:
         return float(quadratic(invert(self.covariance)[0], point - self.estimate))
 

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from scipy.sparse import csgraph, csr_array
+from scipy.spatial.distance import cdist
 
 from dsgt_mpi.arrays import Array
 from dsgt_mpi.inference.region import Ellipse, Region
@@ -16,8 +18,8 @@ if TYPE_CHECKING:
 
 STYLES: dict[str, dict[str, Any]] = {
     "true": {"color": "black", "linestyle": "-.", "linewidth": 1, "label": "true"},
-    "first": {"color": "C0", "linewidth": 2.5, "label": "first agent"},
-    "average": {"color": "C1", "linestyle": "--", "label": "agents' average"},
+    "first": {"color": "C0", "linewidth": 4, "alpha": 0.45, "label": "first agent"},
+    "average": {"color": "C3", "linewidth": 1.2, "label": "agents' average"},
 }
 
 
@@ -26,9 +28,9 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _panels(columns: int, width: float = 3.4, height: float = 3.4) -> tuple[Figure, Any]:
+def _panels(columns: int, width: float = 3.4, height: float = 3.4, shared: bool = False) -> tuple[Figure, Any]:
     figure = Figure(figsize=(max(width * columns, 5), height), layout="constrained")
-    axes = figure.subplots(1, columns, squeeze=False)[0]
+    axes = figure.subplots(1, columns, squeeze=False, sharex=shared, sharey=shared)[0]
     for axis in axes:
         axis.spines[["top", "right"]].set_visible(False)
         axis.locator_params(nbins=5)
@@ -37,7 +39,9 @@ def _panels(columns: int, width: float = 3.4, height: float = 3.4) -> tuple[Figu
 
 def _with_legend(figure: Figure) -> Figure:
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False)
+    columns = int(figure.get_figwidth() / (0.6 + 0.06 * max(map(len, labels), default=0)))
+    if labels:
+        figure.legend(handles, labels, loc="outside upper center", ncols=max(columns, 1), frameon=False)
     return figure
 
 
@@ -45,7 +49,7 @@ def _against_iterations(axis: Any, iterations: Sequence[int]) -> None:
     axis.set(xscale="log", xlabel="iterations")
     if len(iterations) <= 8:
         axis.set_xticks(iterations, [f"{k:,}" for k in iterations])
-        axis.xaxis.set_minor_formatter(NullFormatter())
+        axis.set_xticks([], minor=True)
 
 
 def shadows(terms: Sequence[str], shapes: Mapping[str, tuple[Array, Array]], solution: Array | None) -> Figure:
@@ -72,10 +76,10 @@ def regions(named: Mapping[str, Region], solution: Array | None) -> Figure:
 
 def convergence(iterations: Sequence[int], curves: Mapping[str, Any]) -> Figure:
     figure, (axis,) = _panels(1, width=7)
-    for name, values in curves.items():
+    for (name, values), marker in zip(curves.items(), itertools.cycle("osD^vP")):
         values = np.array(values, float)
-        if (values > 0).any():
-            axis.plot(iterations, np.where(values > 0, values, np.nan), "o-", label=name)
+        if (values > 0).any():  # hollow markers, since methods that share an estimate share a curve
+            axis.plot(iterations, np.where(values > 0, values, np.nan), marker=marker, fillstyle="none", label=name)
     axis.set(yscale="log", ylabel="distance")
     _against_iterations(axis, iterations)
     return _with_legend(figure)
@@ -111,6 +115,37 @@ def coverage_by_setting(labelled: Sequence[tuple[str, "Row"]], level: float) -> 
     return _with_legend(figure)
 
 
+def graph(edges: Sequence[Sequence[int]]) -> Figure:
+    pairs = np.array(edges)
+    places = _places(pairs)
+    figure, (axis,) = _panels(1, height=min(1 + len(places) / 4, 4))
+    axis.add_collection(LineCollection(list(places[pairs]), color="0.6", linewidth=min(1, 12 / len(pairs) ** 0.5)))
+    axis.scatter(*places.T, s=min(260, 8000 / len(places)), zorder=2)
+    for agent, place in enumerate(places if len(places) <= 30 else []):
+        axis.text(*place, agent, color="white", size="small", ha="center", va="center_baseline")
+    axis.set_aspect("equal", adjustable="datalim")
+    axis.margins(0.07 + 0.3 / len(places))
+    axis.set_axis_off()
+    return figure
+
+
+def _places(pairs: Any) -> Array:
+    """A circle for a dense graph. In a sparse one, distances on the page follow those along the edges."""
+    agents = pairs.max() + 1
+    angle = 2 * np.pi * np.arange(agents) / agents
+    circle = np.column_stack([np.sin(angle), np.cos(angle)])
+    if agents < 3 or len(pairs) > 2 * agents:
+        return circle
+    hops = csgraph.shortest_path(csr_array((np.ones(len(pairs)), pairs.T), (agents, agents)), directed=False)
+    squares = hops**2 - (hops**2).mean(axis=0)
+    values, vectors = np.linalg.eigh(squares.mean(axis=1, keepdims=True) - squares)
+    places = vectors[:, :-3:-1] * np.sqrt(np.abs(values[:-3:-1]) / 2) + circle / 10  # classical scaling, ties broken
+    for _ in range(min(100, 10_000 // agents)):  # then stress majorisation
+        pull = hops / np.maximum(cdist(places, places), 1e-9)
+        places = (pull.sum(axis=1, keepdims=True) * places - pull @ places) / agents
+    return places
+
+
 def densities(
     terms: Sequence[str], errors: Mapping[str, Array], spread: Array, p_values: Mapping[str, Array]
 ) -> Figure:
@@ -124,7 +159,7 @@ def densities(
             density = _normal((z[:, None] * spread[j] - values[:, j]) / width).mean(axis=1) / width
             axis.plot(z * spread[j], density, **STYLES[agent])
         axis.set(xlabel=f"√k × error in {terms[j]}", ylim=0)
-        axis.set_title("KS p = " + ", ".join(f"{p[j]:.2f} ({agent})" for agent, p in p_values.items()), size="medium")
+        axis.set_title("KS p = " + ", ".join(f"{p[j]:.3f} ({agent})" for agent, p in p_values.items()), size="small")
     axes[0].set_ylabel("density")
     return _with_legend(figure)
 
@@ -134,8 +169,8 @@ def _normal(z: Array) -> Array:
 
 
 def slices(by_horizon: Mapping[int, Mapping[str, Region]]) -> Figure:
-    """Each region's cross-section through its centre, in the plane of the first two terms."""
-    figure, axes = _panels(len(by_horizon))
+    """Each region's cross-section through its centre, in the plane of the first two terms, on common axes."""
+    figure, axes = _panels(len(by_horizon), shared=True)
     for axis, (horizon, named) in zip(axes, by_horizon.items(), strict=True):
         for name, region in named.items():
             if cut := region.slice(0, 1):

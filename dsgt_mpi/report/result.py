@@ -103,6 +103,18 @@ class Result(ABC):
         with files.replacing(Path(path)) as file:
             file.write(msgspec.json.format(self._json()) + b"\n")
 
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page that needs no other file."""
+        from dsgt_mpi.report import page
+
+        with files.replacing(Path(path)) as file:
+            file.write(page.page(self).encode(errors="replace"))
+
+    def _repr_html_(self) -> str:
+        from dsgt_mpi.report import page
+
+        return page.fragment(self)
+
     def _json(self) -> bytes:
         content = {"format": FORMAT, "kind": self.kind} | msgspec.to_builtins(
             self, enc_hook=lambda array: array.tolist()
@@ -114,11 +126,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The result that `Result.save` or ``--json`` wrote."""
     try:
         content = msgspec.json.decode(Path(path).read_bytes(), type=dict)
-        version, kind = content["format"], KINDS[content["kind"]]
+        version = content["format"]
         require(version == FORMAT, f"{path} has format {version}, from a later dsgt-mpi; upgrade to read it")
-        result = getattr(import_module("dsgt_mpi"), kind)
+        result = getattr(import_module("dsgt_mpi"), KINDS[content["kind"]])
         return msgspec.convert(content, result, dec_hook=lambda _, values: np.array(values, float))
     except (OSError, msgspec.MsgspecError) as error:
         raise InputError(f"cannot load a result from {path}: {error}") from None
-    except KeyError:
+    except (KeyError, TypeError):
         raise InputError(f"{path} is not a dsgt-mpi result") from None
