@@ -11,6 +11,7 @@ from dsgt_mpi import options
 from dsgt_mpi.arrays import Array
 from dsgt_mpi.errors import require
 from dsgt_mpi.problems.base import MAX_DIM, Feed, Model, Share, Truth, numbered_terms
+from dsgt_mpi.problems.builtin import BUILT_IN
 from dsgt_mpi.problems.feeds import SamplerFeed, StreamFeed
 
 
@@ -50,7 +51,8 @@ class Problem(Model):
         self.terms = numbered_terms(dim) if terms is None else [str(term) for term in terms]
         require(len(set(self.terms)) == len(self.terms) == dim, f"terms must be {dim} different names")
         self.gradient, self.hessian, self.sample, self.stream = gradient, hessian, sample, stream
-        self.solution, self.covariance, self.name = solution, covariance, name
+        self.solution, self.covariance = solution, covariance
+        self.name = f"your {name}" if name.partition(":")[0] in BUILT_IN else name  # results must tell them apart
 
     def feed(self, share: Share) -> Feed:
         if self.stream:
@@ -68,10 +70,13 @@ class Problem(Model):
         return Truth(known("solution", (self.dim,)), covariance)
 
     def fingerprint(self, agents: int) -> str:
-        """A digest of a few gradients, so that an edit which changes the problem is noticed, and no other is."""
+        """A digest of the truth and a few derivatives, so that only an edit that changes the problem is noticed."""
         if self.stream:
             return f"a stream in {self.dim} dimensions"
         few = range(0, agents, -(-agents // 20))
         feed = self.feed(Share(0, few, agents, range(1), block=1, batch_size=1, chunk=16))
         points = np.full((1, len(few), self.dim, 1), 0.01)
-        return hashlib.sha256(np.float32(feed.gradients(feed.draw(0, 16), points, None)).tobytes()).hexdigest()[:16]
+        hessians = np.zeros((len(few), self.dim, self.dim, 1)) if self.hessian else None
+        parts = [feed.gradients(feed.draw(0, 16), points, None, hessians), hessians, *(self.truth(agents) or [])]
+        numbers = np.concatenate([part.ravel() for part in parts if part is not None])
+        return hashlib.sha256(np.float32(numbers).tobytes()).hexdigest()[:16]

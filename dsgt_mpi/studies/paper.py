@@ -137,6 +137,8 @@ def paper(
         with world.together():
             if writes:
                 files.make_folder(Path(out or ""))
+                for name in ("table1.json", "table1.txt", "figure1.png", "figure2.png", "figure3.png"):
+                    files.check_writable(Path(out or "", name))
         setting = Options(problem="ridge:high=2", agents=20, recipe="paper", seed=seed, level=level)
         result = PaperResult(
             **vars(study(setting, iterations, replications, checkpoint, save_every, comm, timeout, DENSITY_RUNS))
