@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +19,8 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def _is_device(path: Path) -> bool:
-    return path.exists() and not path.is_file() and not path.is_dir()
+    """Such as a pipe, or /dev/stdout even when the shell has pointed it at a file."""
+    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
 
 
 def check_writable(path: Path) -> None:
@@ -41,8 +42,8 @@ def make_folder(path: Path) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of ``path`` only once it is whole and on disk."""
     with _writing(path):
-        if _is_device(path):  # such as /dev/stdout
-            with path.open("wb") as file:
+        if _is_device(path):
+            with path.open("ab") as file:
                 yield file
             return
         target = path.resolve()
@@ -56,7 +57,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             partial.replace(target)
             folder = os.open(target.parent, os.O_RDONLY)
-            os.fsync(folder)
+            with suppress(OSError):  # some network file systems cannot sync a folder
+                os.fsync(folder)
             os.close(folder)
         finally:
             partial.unlink(missing_ok=True)

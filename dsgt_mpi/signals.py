@@ -2,14 +2,18 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-received: list[str] = []
+received: dict[str, float] = {}
+"""When each signal first came."""
 
 
 def _note(number: int, _: object) -> None:
-    received.append(signal.Signals(number).name)
+    first = received.setdefault(signal.Signals(number).name, time.monotonic())
+    if number == signal.SIGINT and time.monotonic() > first + 1:  # a second Ctrl-C, and not an echo of the first
+        raise KeyboardInterrupt
 
 
 @contextmanager

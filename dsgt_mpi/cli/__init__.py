@@ -1,8 +1,10 @@
 """The ``dsgt`` command: parsing, output and exit status. Nothing heavy is imported until a command runs."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,7 +12,7 @@ import dsgt_mpi
 from dsgt_mpi import files, signals
 from dsgt_mpi.cli import fit, simulate
 from dsgt_mpi.errors import DsgtError, InputError, NoRegionError, require
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect, launcher
+from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect, leads
 
 
 class Parser(argparse.ArgumentParser):
@@ -38,13 +40,21 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    leads = (launcher() or ("", 0, 1))[1] == 0
+    options: dict[str, Any] = {}
+    refusal = None
+    try:
+        with redirect_stdout(sys.stdout if leads() else io.StringIO()):
+            options = vars(build_parser().parse_args(argv))
+    except SystemExit:  # --help or --version
+        pass
+    except InputError as error:  # other ranks may have other arguments, and would wait for this one
+        refusal = error
     try:
         # A signal that comes while the libraries load must not end a job that could save.
-        with signals.noting(any(word.startswith("--checkpoint") for word in (sys.argv if argv is None else argv))):
-            _execute(argv, leads)
+        with signals.noting("checkpoint" in options):
+            _execute(options, refusal)
     except DsgtError as error:
-        if leads:
+        if leads():
             print(f"dsgt: {'error: ' * isinstance(error, InputError)}{error}", file=sys.stderr, flush=True)
         return error.exit_status
     except KeyboardInterrupt:
@@ -52,30 +62,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _execute(argv: Sequence[str] | None, leads: bool) -> None:
-    with connect() as world:
+def _execute(options: dict[str, Any], refusal: InputError | None) -> None:
+    command, json, report = (options.pop(name, None) for name in ("command", "json", "report"))
+    with connect(timeout=options.get("timeout", DEFAULT_TIMEOUT)) as world:
         with world.together():
-            try:
-                options = vars(build_parser().parse_args(argv))
-            except SystemExit:  # --help or --version
-                options = {"command": None}
-            outputs = {name: options.pop(name) for name in ("json", "report") if name in options}
-            if leads:
-                _check_outputs(list(outputs.values()), options)
-        command = options.pop("command")
+            if refusal:
+                raise refusal
+            if world.rank == 0:
+                _check_outputs([path for path in (json, report) if path], options)
         world.agree({"command": command})
         if command is None:
             return
         result = getattr(dsgt_mpi, command)(**options)
-        with world.together():
-            if leads:
-                print(result.summary() if result.reliable else "", end="\n" * result.reliable, flush=True)
-                if "json" in outputs:
-                    result.save(outputs["json"])
-                if "report" in outputs:
-                    result.save_report(outputs["report"])
-        if not result.reliable:
-            raise NoRegionError(result.verdict)
+    # The other ranks are patient now, since drawing the figures is no stall.
+    with connect() as world, world.together():
+        if world.rank == 0:
+            with suppress(BrokenPipeError):  # as in `dsgt run --json run.json | head -1`
+                print(f"{result.summary()}\n" if result.reliable else "", end="", flush=True)
+            if json:
+                result.save(json)
+            if report:
+                result.save_report(report)
+    if not result.reliable:
+        raise NoRegionError(result.verdict)
 
 
 def _check_outputs(outputs: list[Path], options: dict[str, Any]) -> None:
@@ -84,9 +93,11 @@ def _check_outputs(outputs: list[Path], options: dict[str, Any]) -> None:
     )
     inputs = [*options.get("sites", []), *graphs, *(problem.rpartition(":")[0] for problem in problems)]
     taken = {Path(name).resolve() for name in inputs}
-    if "out" in options:
-        files.make_folder(options["out"])
+    if "checkpoint" in options:
+        taken.add((options["checkpoint"] / "checkpoint.json").resolve())
     for path in outputs:
         require(path.resolve() not in taken, f"cannot write {path}: this command already reads or writes it")
+        if path.parent in (options.get("out"), options.get("checkpoint")):
+            files.make_folder(path.parent)
         files.check_writable(path)
         taken.add(path.resolve())

@@ -1,5 +1,6 @@
 """The world of several MPI ranks. No other module imports mpi4py."""
 
+import faulthandler
 import sys
 import time
 import traceback
@@ -9,14 +10,13 @@ from typing import Any
 
 import mpi4py
 
-from dsgt_mpi import options
 from dsgt_mpi.arrays import Array
 from dsgt_mpi.errors import DsgtError, InputError, require
-from dsgt_mpi.network.watchdog import TICK, Watchdog
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, Routes, T, World, launcher
+from dsgt_mpi.network.watchdog import GRACE, TICK, Watchdog
+from dsgt_mpi.network.world import Routes, T, World, launcher, leads
 
 
-def _start() -> Any:
+def _start(timeout: float) -> Any:
     """mpi4py's MPI module, initialised, once the library is known to suit the launcher."""
     if "mpi4py.MPI" not in sys.modules:
         mpi4py.rc(initialize=False, finalize=True)
@@ -34,18 +34,25 @@ def _start() -> Any:
     )
     if not MPI.Is_initialized():
         require(name in ("", "Slurm") or (name == "Open MPI") == (vendor == "Open MPI"), mismatch)
-        MPI.Init_thread(MPI.THREAD_FUNNELED)
+        _wait_for_every_rank_to_start(MPI, timeout)
     require(size == 1 or MPI.COMM_WORLD.size > 1, mismatch)
     return MPI
 
 
+def _wait_for_every_rank_to_start(mpi: Any, timeout: float) -> None:
+    """Python's threads stand still during this call, so the timer is faulthandler's. It prints this function's name."""
+    faulthandler.dump_traceback_later(min(timeout, 1e9) + GRACE, exit=True, file=2)
+    mpi.Init_thread(mpi.THREAD_FUNNELED)
+    faulthandler.cancel_dump_traceback_later()
+
+
 class MpiWorld(World):
-    def __init__(self, mpi: Any, comm: Any) -> None:
+    def __init__(self, mpi: Any, comm: Any, timeout: float) -> None:
         self.mpi = mpi
         self.rank, self.size = comm.rank, comm.size
         vendor, version = mpi.get_vendor()
         self.library = f"{vendor} {'.'.join(map(str, version))}"
-        self.watchdog = Watchdog(self.rank, DEFAULT_TIMEOUT)
+        self.watchdog = Watchdog(self.rank, timeout)
         with self.watchdog:
             self.comm = comm.Dup()
         self.handles = [self.comm]
@@ -118,16 +125,19 @@ class MpiWorld(World):
 @contextmanager
 def connect(comm: Any, timeout: float) -> Iterator[World]:
     """A `DsgtError` is raised by all ranks alike. Anything else may have left the others waiting, and aborts."""
-    mpi = _start()
+    try:
+        mpi = _start(timeout)
+    except InputError:
+        if not leads():  # Open MPI ends the job at the first exit, so rank 0 needs time to say why
+            time.sleep(GRACE)
+        raise
     comm = mpi.COMM_WORLD if comm is None else comm
     require(isinstance(comm, mpi.Intracomm) and comm != mpi.COMM_NULL, "comm must be an mpi4py intracommunicator")
     if comm.size == 1:
         yield World()
         return
-    world = MpiWorld(mpi, comm)
+    world = MpiWorld(mpi, comm, timeout)
     try:
-        with world.together():
-            world.watchdog.timeout = options.between("timeout", timeout, 0)
         yield world
     except (DsgtError, GeneratorExit):
         world.close()

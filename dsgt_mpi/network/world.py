@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dsgt_mpi import options
@@ -93,15 +94,22 @@ def launcher() -> tuple[str, int, int] | None:
     return None
 
 
+def leads() -> bool:
+    """Whether this process is the one that prints. It is known before MPI starts, and if MPI cannot."""
+    launched = launcher()
+    return launched is None or launched[1] == 0
+
+
 @contextmanager
 def connect(comm: Any = None, timeout: float = DEFAULT_TIMEOUT) -> Iterator[World]:
     """The world of ``comm``; without one, of the launcher, or else this process alone, which needs no MPI."""
-    launched = launcher()
-    if comm is None and (launched is None or launched[2] == 1):
-        options.between("timeout", timeout, 0)
-        yield World()
-    else:
+    launched, usable = launcher(), isinstance(timeout, Real) and timeout > 0
+    connection: AbstractContextManager[World] = nullcontext(World())
+    if comm is not None or (launched and launched[2] > 1):
         from dsgt_mpi.network import mpi
 
-        with mpi.connect(comm, timeout) as world:
-            yield world
+        connection = mpi.connect(comm, timeout if usable else DEFAULT_TIMEOUT)
+    with connection as world:
+        with world.together():
+            options.between("timeout", timeout, 0)
+        yield world

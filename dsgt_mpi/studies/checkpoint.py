@@ -7,6 +7,7 @@ files by their digests. Only after that are the older files removed, so a kill a
 import hashlib
 import os
 import re
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -26,14 +27,16 @@ from dsgt_mpi.tracking.plan import Plan
 FORMAT = 1
 MANIFEST = "checkpoint.json"
 LEDGER = "ledger."
-OWN_FILES = re.compile(r"save-(\d+)-rank-\d+\.npz|\.(save-\d+-rank-\d+\.npz|checkpoint\.json)\.\d+\.partial")
+LOCK_WAIT = 5.0
+"""Seconds that a job which was just killed may take to let go of the folder."""
+OWN_FILES = re.compile(r"save-\d+-rank-\d+\.npz|\.(save-\d+-rank-\d+\.npz|checkpoint\.json)\.\d+\.partial")
 
 
 class Manifest(msgspec.Struct):
     format: int
     settings: dict[str, Any]
     save: int = 0
-    """Counts the saves. 0 marks a job that has started, and has saved nothing."""
+    """Counts the saves. 0 marks a job that has started and saved nothing, which any other job may replace."""
     finished: int = 0
     """Replications whose outcomes are all in the ledger."""
     iterations: int = 0
@@ -79,7 +82,8 @@ class Checkpoint(ExitStack):
                 files.make_folder(self.folder)
                 if self.world.rank == 0:
                     identity = {"problem": plan.model.fingerprint(plan.agents), "graph": plan.weights.digest}
-                    self.manifest = self._open(job | plan.settings | identity | {"sizes": [plan.block, plan.wave]})
+                    sizes = {"sizes": [plan.block, plan.wave, plan.chunk]}  # the random streams depend on them
+                    self.manifest = self._open(job | plan.settings | identity | sizes)
             self.manifest = self.world.broadcast(self.manifest)
             with self.world.together():
                 self.loaded = self._read() if self.manifest.save else {}
@@ -89,7 +93,7 @@ class Checkpoint(ExitStack):
         from filelock import FileLock, Timeout
 
         try:
-            self.enter_context(FileLock(self.folder / ".lock", timeout=5))
+            self.enter_context(FileLock(self.folder / ".lock", timeout=LOCK_WAIT))
         except Timeout:
             raise InputError(f"another job is using the checkpoint in {self.folder}") from None
         path = self.folder / MANIFEST
@@ -108,9 +112,11 @@ class Checkpoint(ExitStack):
             raise self._damaged(f"{MANIFEST}: {error}") from None
         if manifest != manifest.sealed():
             raise self._damaged(f"{MANIFEST} has been changed")
+        if not manifest.save:
+            return Manifest(FORMAT, settings)
         for key in manifest.settings | settings:
             then, now = manifest.settings.get(key), settings.get(key)
-            detail = f"another {key}" if key in ("graph", "problem") else f"{key} {then!r}, not {now!r}"
+            detail = f"another {key}" if key in ("graph", "problem") else f"{key} {then}, not {now}"
             require(
                 then == now,
                 f"the checkpoint in {self.folder} is of other settings: it has {detail}; "
@@ -133,8 +139,11 @@ class Checkpoint(ExitStack):
         pieces: dict[str, list[Any]] = {}
         for rank in np.unique(hosts[hosted]):
             path, rows = self._file(self.manifest.save, rank), hosted[hosts[hosted] == rank] - hosts.searchsorted(rank)
-            if not path.is_file() or _digest(path) != digests[rank]:
-                raise self._damaged(f"{path.name} {'has been changed' if path.exists() else 'is missing'}")
+            try:
+                if _digest(path) != digests[rank]:
+                    raise self._damaged(f"{path.name} has been changed")
+            except OSError as error:
+                raise self._damaged(f"{path.name}: {error.strerror}") from None
             with np.load(path, allow_pickle=False) as saved:
                 for key in saved:
                     if key.startswith(LEDGER):
@@ -151,8 +160,9 @@ class Checkpoint(ExitStack):
             return
         with self.world.together():
             for cohort in cohorts:
-                cohort.state()  # refuses a stream that has none
+                keys = cohort.state().keys()  # refuses a stream that has no state
                 if self.loaded:
+                    require(keys == self.loaded.keys(), f"the checkpoint in {self.folder} needs another dsgt-mpi")
                     first = cohort.lanes.start - self.manifest.finished
                     cohort.restore(
                         {key: array[..., first : first + len(cohort.lanes)] for key, array in self.loaded.items()}
@@ -166,12 +176,20 @@ class Checkpoint(ExitStack):
         """Save if it is time, and stop if a signal has come."""
         if not self.active:
             return
-        news = self.world.allgather((signals.received[:1], time.monotonic() - self.saved_at >= self.every))
+        news = self.world.allgather((list(signals.received), time.monotonic() - self.saved_at >= self.every))
         names, due = [name for received, _ in news for name in received], news[0][1]
-        if names or due or last:
-            self._save(finished, cohorts if all(cohort.savable for cohort in cohorts) else [])
+        savable = all(cohort.savable for cohort in cohorts)
+        try:
+            if names or due or last:
+                self._save(finished, cohorts if savable else [])
+        except InputError as error:
+            if not last:
+                raise InputError(f"{error}; the same command resumes from the last good save") from None
+            if self.world.rank == 0:  # the result is ready, and is worth more than its checkpoint
+                print(f"dsgt: warning: the last save failed: {error}", file=sys.stderr, flush=True)
         if names and not last:
-            raise StoppedError(f"stopped by {names[0]}, and saved in {self.folder}; the same command resumes")
+            outcome = f"and saved in {self.folder}" if savable else "in a warm-up, which will be repeated"
+            raise StoppedError(f"stopped by {names[0]} {outcome}; the same command resumes")
 
     def _save(self, finished: int, cohorts: Sequence[Cohort]) -> None:
         position = finished, cohorts[0].iterations if cohorts else 0
@@ -196,7 +214,8 @@ class Checkpoint(ExitStack):
             if self.world.rank == 0:
                 with files.replacing(self.folder / MANIFEST) as file:
                     file.write(msgspec.json.format(msgspec.json.encode(self.manifest)) + b"\n")
+        current = {self._file(manifest.save, rank) for rank in range(len(manifest.digests))}
         for path in self.folder.iterdir():
-            if (own := OWN_FILES.fullmatch(path.name)) and own[1] != str(manifest.save):
+            if OWN_FILES.fullmatch(path.name) and path not in current:
                 path.unlink(missing_ok=True)
         self.saved_at = time.monotonic()
