@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -19,11 +20,18 @@ ENVIRONMENT = {
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+OPEN_MPI = bool(shutil.which(MPIEXEC)) and "open-mpi" in subprocess.getoutput(f"'{MPIEXEC}' --version")
+ROOT = Path(__file__).parent.parent
+TOOLS = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "MPIEXEC": MPIEXEC}
+"""What the launch scripts need, to find this environment."""
 
 
 def start(*arguments, ranks=None, cwd=None, env=None):
     """Start Python with these arguments, under mpiexec if ranks are given."""
-    command = [*([MPIEXEC, "-n", ranks] if ranks else []), sys.executable, *arguments]
+    return spawn(*([MPIEXEC, "-n", ranks] if ranks else []), sys.executable, *arguments, cwd=cwd, env=env)
+
+
+def spawn(*command, cwd=None, env=None):
     return subprocess.Popen(
         [str(word) for word in command],
         cwd=cwd,
@@ -43,6 +51,34 @@ def finish(job, timeout=120):
         os.killpg(job.pid, signal.SIGTERM)
         pytest.fail(f"{job.args} still ran after {timeout} s: {job.communicate(timeout=20)}")
     return subprocess.CompletedProcess(job.args, job.returncode, out, err)
+
+
+def wait_for(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, f"still waiting after {timeout} s"
+        time.sleep(0.002)
+
+
+def leaves(content, path=""):
+    """Nested dicts and lists as one flat dict."""
+    if not isinstance(content, dict | list):
+        return {path: content}
+    items = content.items() if isinstance(content, dict) else enumerate(content)
+    return {place: leaf for key, value in items for place, leaf in leaves(value, f"{path}/{key}").items()}
+
+
+def assert_same_result(found, expected):
+    """Two results' JSON agrees to 1e-9, apart from how they were computed."""
+    how = ("/resumed_from", "/layout/ranks", "/layout/mpi", "/versions")
+    found, expected = (
+        {place: leaf for place, leaf in leaves(content).items() if not place.startswith(how)}
+        for content in (found, expected)
+    )
+    assert found == {
+        place: pytest.approx(leaf, rel=1e-9, abs=1e-12) if isinstance(leaf, float) else leaf
+        for place, leaf in expected.items()
+    }
 
 
 @pytest.fixture

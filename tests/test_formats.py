@@ -1,0 +1,50 @@
+"""Files that earlier versions wrote must still open. tests/formats/README.md says how each was made."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from checkpoint_cases import call
+from conftest import assert_same_result, leaves
+
+import dsgt_mpi
+from dsgt_mpi.report import result
+from dsgt_mpi.studies import checkpoint
+
+SAMPLES = Path(__file__).parent / "formats"
+
+
+@pytest.mark.parametrize("kind", result.KINDS)
+@pytest.mark.parametrize("version", range(1, result.FORMAT + 1))
+def test_a_result_of_each_format_loads(tmp_path, version, kind):
+    path = SAMPLES / f"result-{version}/{kind}.json"
+    loaded = dsgt_mpi.load(path)
+    assert type(loaded).__name__ == result.KINDS[kind]
+    assert leaves(json.loads(path.read_text())).items() <= leaves(loaded.to_dict()).items()
+    assert loaded.summary().startswith(loaded.verdict)
+
+
+@pytest.mark.parametrize("case", ["run", "paper-run"])
+@pytest.mark.parametrize("version", range(1, checkpoint.FORMAT + 1))
+def test_a_checkpoint_of_each_format_resumes(tmp_path, version, case):
+    folder = shutil.copytree(SAMPLES / f"checkpoint-{version}/{case}", tmp_path / "saves")
+    resumed = call(case, checkpoint=folder)
+    assert 0 < resumed.resumed_from < resumed.iterations
+    assert_same_result(resumed.to_dict(), call(case).to_dict())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format": 99, "kind": "new"}', "upgrade"),
+        ('{"format": 1, "kind": "run"}', "missing required field"),
+        ('{"format": 1, "kind": []}', "not a dsgt-mpi result"),
+        ("{}", "not a dsgt-mpi result"),
+        ("[", "cannot load"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, text, message):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(dsgt_mpi.InputError, match=message):
+        dsgt_mpi.load(tmp_path / "file")
