@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
@@ -24,20 +24,20 @@ SOURCES = ["compiled", "problems.losses", "problems.kernels", "tracking.loop", "
 """Every module with compiled code. Numba overlooks edits to a callee, so an edit to any renews the whole cache."""
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_jit: Any = partial(numba.njit, **_OPTIONS)
 _kernels: list[Any] = []
 _config: Any = numba.config
 
 
 def kernel(function: F) -> F:
     """Compile for exactly the annotated types. Call `prepare` before the first use."""
-    _kernels.append(numba.njit(**_OPTIONS)(function))
+    _kernels.append(_jit(function))
     return _kernels[-1]
 
 
 def inline(function: F) -> F:
     """A part of a kernel."""
-    part: Any = numba.njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})(function)
-    return part
+    return _jit(forceinline=True, no_cpython_wrapper=True)(function)
 
 
 def _call_python(_: Any, address: Any, argument: Any) -> Any:

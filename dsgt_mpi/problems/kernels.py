@@ -35,14 +35,53 @@ class Population(NamedTuple):
 
 
 @inline
-def _response(rng: np.random.Generator, family: int, eta: float, noise: float) -> float:
-    if family == BINOMIAL:
-        return 1.0 * (rng.random() < _binomial(eta, 0.0)[0])
-    if family == POISSON:
-        return float(rng.poisson(np.exp(eta)))
-    if family == HUBER and rng.random() < OUTLIER_SHARE:
-        noise *= OUTLIER_SIZE
-    return eta + noise * rng.standard_normal()
+def _responses(rng: np.random.Generator, family: int, noise: float, eta: Array1, width: int) -> None:
+    """Replace each linear predictor by a response."""
+    if family == GAUSSIAN:
+        for i in range(width):
+            eta[i] += noise * rng.standard_normal()
+    elif family == BINOMIAL:
+        for i in range(width):
+            eta[i] = rng.random() < _binomial(eta[i], 0.0)[0]
+    elif family == POISSON:
+        for i in range(width):
+            eta[i] = rng.poisson(np.exp(eta[i]))
+    else:
+        for i in range(width):
+            eta[i] += noise * (OUTLIER_SIZE if rng.random() < OUTLIER_SHARE else 1.0) * rng.standard_normal()
+
+
+@inline
+def _draw(
+    rng: np.random.Generator,
+    family: int,
+    population: Population,
+    features: Array4,
+    responses: Array3,
+    a: int,
+    first: int,
+    width: int,
+) -> None:
+    """One agent's samples in one block of lanes. The generator gets loops of its own, where it is fastest."""
+    uniform, location, scale, coefficients, noise = population
+    dim, start = features.shape[2], np.uintp(first)
+    z, eta = np.empty((dim, width)), np.empty(width)
+    flat = z.reshape(dim * width)
+    for s in range(len(features)):
+        if uniform:
+            for i in range(dim * width):
+                flat[i] = rng.random()
+        else:
+            for i in range(dim * width):
+                flat[i] = rng.standard_normal()
+        for j in range(dim):
+            low, size, coefficient = location[a, j], scale[a, j], coefficients[a, j]
+            for i in range(np.uintp(width)):
+                features[s, a, j, start + i] = w = low + size * z[j, i]
+                eta[i] = (eta[i] if j else 0.0) + coefficient * w
+        _responses(rng, family, noise[a], eta, width)
+        for i in range(np.uintp(width)):
+            responses[s, a, start + i] = eta[i]
 
 
 @kernel
@@ -60,22 +99,15 @@ def draw(
 
     ``live`` is the memory of the generator's state. Each stream (agent, word, block's first lane) takes a turn in it.
     """
-    count, agents, dim, lanes = features.shape
-    uniform, location, scale, coefficients, noise = population
+    _, agents, _, lanes = features.shape
     for a in range(agents):
         for first in range(0, lanes, block):
-            own = range(np.uintp(first), np.uintp(min(first + block, lanes)))
             for word in range(len(live)):
                 live[word] = streams[a, word, first]
-            for s in range(count):
-                for j in range(dim):
-                    low, width, coefficient = location[a, j], scale[a, j], coefficients[a, j]
-                    for lane in own:
-                        w = low + width * (rng.random() if uniform else rng.standard_normal())
-                        features[s, a, j, lane] = w
-                        responses[s, a, lane] = (responses[s, a, lane] if j else 0.0) + coefficient * w
-                for lane in own:
-                    responses[s, a, lane] = _response(rng, family, responses[s, a, lane], noise[a])
+            if block == 1:  # a constant, so that the loops over lanes compile away
+                _draw(rng, family, population, features, responses, a, first, 1)
+            else:
+                _draw(rng, family, population, features, responses, a, first, min(block, lanes - first))
             for word in range(len(live)):
                 streams[a, word, first] = live[word]
 

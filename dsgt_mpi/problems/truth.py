@@ -20,7 +20,7 @@ def solve(loss: Loss, kinds: Population, counts: Indices) -> Truth:
     moments, point = _uniform if kinds.uniform else _normal, np.zeros(kinds.location.shape[1])
     for _ in range(50):
         each = [moments(loss, point, *kind) for _, *kind in zip(counts, *kinds[1:], strict=False)]
-        gradient, hessian, scatter = (np.tensordot(counts, part, 1) for part in zip(*each, strict=True))
+        gradient, hessian, scatter = (np.tensordot(counts.astype(float), part, 1) for part in zip(*each, strict=True))
         bread = invert(hessian)[0]
         point = point - bread @ gradient
         if gradient @ invert(scatter)[0] @ gradient < 1e-20:

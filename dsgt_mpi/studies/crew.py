@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from dsgt_mpi import compiled
@@ -37,6 +38,8 @@ class Crew(ExitStack):
         """``work`` is the job's replications times its iterations."""
         super().__init__()
         compiled.prepare()
+        # Once glibc has freed a block this large, it reuses smaller ones and does not fault in new pages: mallopt(3).
+        np.empty(30 * 2**20, np.uint8)
         self.plan, self.network = plan, network
         self.enter_context(_blas().limit(limits=1))
         self.pool: ThreadPoolExecutor | None = None

@@ -1,7 +1,6 @@
 """The state of the recursion, and the call that advances it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from dsgt_mpi.problems.base import Feed, Samples
 from dsgt_mpi.problems.kernels import Loss
 from dsgt_mpi.stateful import Stateful
 from dsgt_mpi.tracking import loop
-
-_NO_LOSS: Any = Loss(0, 0.0, 0.0), np.empty((0,) * 4), np.empty((0,) * 3)
 
 
 class Tracker(Stateful):
@@ -46,7 +43,7 @@ class Tracker(Stateful):
         path[0] = self.x
         batch = np.empty((feed.share.batch_size, *self.x.shape))
         evaluate = None if feed.loss else feed.in_loop(samples, path, first, batch, network.world)
-        loss, features, responses = (feed.loss, *samples) if feed.loss else _NO_LOSS
+        features, responses = samples if feed.loss else (np.empty((0,) * 4), np.empty((0,) * 3))
         loop.advance(
             network.mixing,
             buffer,
@@ -56,7 +53,7 @@ class Tracker(Stateful):
             self.reach,
             id(exchange) if exchange else 0,
             id(evaluate) if evaluate else 0,
-            loss,
+            feed.loss or Loss(0, 0.0, 0.0),
             features,
             responses,
             batch,
