@@ -4,6 +4,7 @@ A lane is one replication. The loop keeps lanes on the last axis, where they fil
 linear algebra wants them before the matrix axes.
 """
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -18,6 +19,12 @@ Array4 = Annotated[Array, 4]
 Indices = Annotated[NDArray[np.int64], 1]
 Words1 = Annotated[NDArray[np.uint64], 1]
 Words3 = Annotated[NDArray[np.uint64], 3]
+
+
+def aligned(*shape: int) -> Array:
+    """An empty array that starts on a cache line. Vector loads that straddle two lines take twice as long."""
+    spare = np.empty(math.prod(shape) + 7)
+    return np.ndarray(shape, buffer=spare, offset=-spare.ctypes.data % 64)
 
 
 def by_lane(array: Array) -> Array:

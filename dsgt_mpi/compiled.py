@@ -36,8 +36,16 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """A part of a kernel."""
-    return _jit(forceinline=True, no_cpython_wrapper=True)(function)
+    """A part of a kernel. It allocates nothing, and so need not count references to arrays."""
+    return _jit(forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
+
+
+@_jit
+def scratch(size: int) -> Any:
+    """As `arrays.aligned`, inside a kernel."""
+    spare = np.empty(size + 7)
+    first = -np.intp(spare.ctypes.data) % 64 // 8
+    return spare[first : first + size]
 
 
 def _call_python(_: Any, address: Any, argument: Any) -> Any:

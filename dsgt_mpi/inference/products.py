@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array, Array3, Array4
-from dsgt_mpi.compiled import kernel
+from dsgt_mpi.arrays import Array, Array2, Array3, Array4
+from dsgt_mpi.compiled import inline, kernel, scratch
 
 _UNWEIGHTED = np.empty((0, 0, 0))
 
@@ -11,7 +11,7 @@ _UNWEIGHTED = np.empty((0, 0, 0))
 def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridge: float = 0.0) -> None:
     """total (agent, d, d, lane) += Σ weight · value valueᵀ + ridge · I, with weights (sample, agent, lane) ≥ 0."""
     _, agents, dim, lanes = values.shape
-    if lanes >= 8 and dim <= 40:
+    if dim <= (40 if lanes >= 8 else 6):
         _add_products(total, values, weights, ridge)
         return
     for a in range(agents):
@@ -21,18 +21,19 @@ def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridg
     total.reshape(agents, dim * dim, lanes)[:, :: dim + 1] += ridge
 
 
-@kernel
-def _add_products(total: Array4, values: Array4, weights: Array3, ridge: float) -> None:
-    count, agents, dim, lanes = values.shape
-    lower, left = np.empty((dim, dim, lanes)), np.empty((4, lanes))
+@inline
+def _add_lanes(
+    total: Array4, values: Array4, weights: Array3, ridge: float, lower: Array3, left: Array2, lanes: int
+) -> None:
+    count, agents, dim, _ = values.shape
     for a in range(agents):
-        lower.fill(0.0)
         for s in range(0, count, 4):  # four samples for each load and store of a sum
             t, u, v = min(s + 1, count - 1), min(s + 2, count - 1), min(s + 3, count - 1)
             for i in range(dim):
                 for k in range(4):
                     if s + k >= count:
-                        left[k] = 0.0
+                        for lane in range(lanes):
+                            left[k, lane] = 0.0
                     elif weights.size:
                         for lane in range(lanes):
                             left[k, lane] = weights[s + k, a, lane] * values[s + k, a, i, lane]
@@ -41,8 +42,9 @@ def _add_products(total: Array4, values: Array4, weights: Array3, ridge: float) 
                             left[k, lane] = values[s + k, a, i, lane]
                 for j in range(i + 1):
                     for lane in range(lanes):
-                        lower[i, j, lane] += (
-                            left[0, lane] * values[s, a, j, lane]
+                        lower[i, j, lane] = (
+                            (lower[i, j, lane] if s else 0.0)
+                            + left[0, lane] * values[s, a, j, lane]
                             + left[1, lane] * values[t, a, j, lane]
                             + left[2, lane] * values[u, a, j, lane]
                             + left[3, lane] * values[v, a, j, lane]
@@ -52,6 +54,16 @@ def _add_products(total: Array4, values: Array4, weights: Array3, ridge: float) 
                 row, column, extra = max(i, j), min(i, j), ridge * (i == j)
                 for lane in range(lanes):
                     total[a, i, j, lane] += lower[row, column, lane] + extra
+
+
+@kernel
+def _add_products(total: Array4, values: Array4, weights: Array3, ridge: float) -> None:
+    _, _, dim, lanes = values.shape
+    lower, left = scratch(dim * dim * lanes).reshape(dim, dim, lanes), scratch(4 * lanes).reshape(4, lanes)
+    if lanes == 1:  # a constant, so that the loops over lanes compile away
+        _add_lanes(total, values, weights, ridge, lower, left, 1)
+    else:
+        _add_lanes(total, values, weights, ridge, lower, left, lanes)
 
 
 @kernel

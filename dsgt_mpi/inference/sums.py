@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.arrays import Array, Mask, by_lane, lanes_last
+from dsgt_mpi.inference.laws import Law
 from dsgt_mpi.inference.linalg import apply, diagonal, invert, quadratic, sandwich
 from dsgt_mpi.inference.products import add_powers, add_products
 from dsgt_mpi.network.network import Network, Traffic
@@ -27,7 +28,7 @@ class Pooled(NamedTuple):
     precision: Array
     """The inverse of ``scatter``."""
     freedom: Array
-    """How many normal samples would determine S as well as these do."""
+    """For each coordinate, how many normal samples would determine its entry of S as well as these do."""
     curved: Mask
     """Whether H is positive definite."""
     noisy: Mask
@@ -36,6 +37,11 @@ class Pooled(NamedTuple):
     @property
     def covariance(self) -> Array:
         return sandwich(self.bread, self.scatter)
+
+    @property
+    def law(self) -> Law:
+        """Hotelling's, since S is estimated. It tends to χ², and more slowly under heavy tails."""
+        return Law("hotelling", 1 / (1 / self.freedom).mean(axis=1) + self.freedom.shape[1] - 1)
 
     def distance(self, point: Array) -> Array:
         """From the corrected estimate, in squared standard errors."""
@@ -79,7 +85,7 @@ class Sums(Stateful):
         gradient, hessian, scatter, fourth = (by_lane(total[None])[0] for total in totals)
         (bread, curved), (precision, noisy) = invert(hessian), invert(scatter)
         rows = count * network.agents
-        excess = np.nan_to_num(fourth / diagonal(scatter) / diagonal(scatter), nan=1).max(axis=1) - 1 / rows
+        excess = np.nan_to_num(fourth / diagonal(scatter) / diagonal(scatter), nan=1) - 1 / rows
         freedom = 2 / np.maximum(excess, 2 / rows)
         point = self.anchor.T - np.nan_to_num(apply(bread, gradient))
         return Pooled(self.anchor.T.copy(), point, hessian, bread, scatter, precision, freedom, curved, noisy)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from dsgt_mpi.arrays import Array, Mask
-from dsgt_mpi.inference.laws import Law
+from dsgt_mpi.inference.linalg import apply, diagonal, invert, quadratic
 from dsgt_mpi.inference.sums import Pooled
 
 Flags = NDArray[np.int8]
@@ -33,10 +34,10 @@ REASONS = {
     Flag.FEW_SAMPLES: "a few samples dominate the gradient's noise, so S and H are poorly determined; "
     "run more iterations",
     Flag.CURVED: "the loss is far from quadratic over the region, so the transient is not over; run more iterations",
-    Flag.WARMING_UP: f"the warm-up has left too few iterates to average; {_OR_CORRECTED}",
+    Flag.WARMING_UP: f"the warm-up has left no iterates to average; {_OR_CORRECTED}",
     Flag.TRANSIENT: "the agents' averages do not yet agree with the pooled gradients; run more iterations, "
     "use a better connected graph, or use the corrected method",
-    Flag.SHORT_BATCHES: f"the batches are short beside the iterates' memory; {_OR_CORRECTED}",
+    Flag.SHORT_BATCHES: f"the batches are too short or too few to show the iterates' spread; {_OR_CORRECTED}",
 }
 
 
@@ -47,8 +48,8 @@ class Signs(NamedTuple):
     flags: Flags
     memory: Array
     """Iterations over which the iterates stay correlated."""
-    averaged: float
-    """The share of the iterations that came after the warm-up."""
+    warm: bool
+    """Whether the warm-up is over."""
 
 
 def _bias(bend: Array, distance: Array | float, rows: int, dim: int) -> Array:
@@ -56,33 +57,31 @@ def _bias(bend: Array, distance: Array | float, rows: int, dim: int) -> Array:
     return (bend * distance) ** 2 / rows / np.sqrt(dim)
 
 
-def _determined(pooled: Pooled) -> Mask:
-    return pooled.freedom >= 12 + pooled.point.shape[1]
-
-
 def settled(pooled: Pooled, bend: Array, rows: int) -> Mask:
     """Whether later samples can be added to these sums to first order."""
     dim = pooled.point.shape[1]
-    return pooled.noisy & _determined(pooled) & (_bias(bend, dim, rows, dim) < 0.025)
+    return pooled.noisy & (pooled.freedom.min(axis=1) >= 12) & (_bias(bend, dim, rows, dim) < 0.025)
 
 
 def of_sums(pooled: Pooled, solved: Mask, bend: Array, rows: int) -> Flags:
     dim = pooled.point.shape[1]
     straight = _bias(bend, np.maximum(pooled.distance(pooled.anchor), dim), rows, dim) < 0.3
-    faults = [~(solved & pooled.curved), ~pooled.noisy, ~_determined(pooled), ~straight]
+    faults = [~(solved & pooled.curved), ~pooled.noisy, pooled.freedom.min(axis=1) < 6, ~straight]
     return np.select(faults, [Flag.NO_MINIMUM, Flag.NO_NOISE, Flag.FEW_SAMPLES, Flag.CURVED]).astype(np.int8)
 
 
-def of_path(signs: Signs, average: Array, law: Law, window: float, level: float) -> Flags:
-    """For a region about an average of iterates: predict how often it misses, and flag it if that is too often.
+def of_path(signs: Signs, average: Array, covariance: Array, cutoff: Array, window: float, level: float) -> Flags:
+    """For a region about an average of iterates: the chance that it misses, given the corrected estimate.
 
-    The corrected estimate is efficient, so the average's distance from it adds to the average's error.
-    A covariance from windows of iterates falls short as it does for an autoregression.
+    That estimate is efficient, so x* is about normal around it, whatever the path did. A covariance from windows
+    of iterates is noisy by design, and its cut-off allows for that, so it is flagged only at a higher chance.
     """
-    dim, ratio = average.shape[-1], signs.memory / window
-    shortfall = np.where(ratio > 0, 1 + ratio * np.expm1(-1 / ratio), 1)
-    excess = (1 + signs.pooled.distance(average) / dim) * signs.averaged
-    lowest = max(level - 0.2 * np.sqrt(level * (1 - level)), level / 2)
-    poor = ~(law.cutoff(level, dim) * shortfall / excess >= law.cutoff(lowest, dim))
-    faults = [signs.flags > 0, np.array(signs.averaged <= 0), poor & (1 / shortfall > excess), poor]
+    precision, true, offset = invert(covariance)[0], signs.pooled.covariance, average - signs.pooled.point
+    ratio, pull = precision @ true, apply(precision, offset)
+    shortfall, lag = diagonal(ratio).sum(axis=-1), np.vecdot(offset, pull)
+    scale = ((ratio * ratio.mT).sum(axis=(-2, -1)) + 2 * quadratic(true, pull)) / (shortfall + lag)
+    miss = special.chdtrc((shortfall + lag) / scale, cutoff / scale)  # a χ² with the statistic's mean and variance
+    poor = ~(miss <= 1 - level + (0.3 if np.isinf(window) else 1.1) * np.sqrt(level * (1 - level)))
+    short = (window < 1.5 * signs.memory) | (poor & (lag < shortfall) & np.isfinite(window))
+    faults = [signs.flags > 0, np.array(not signs.warm), short, poor]
     return np.select(faults, [signs.flags, Flag.WARMING_UP, Flag.SHORT_BATCHES, Flag.TRANSIENT]).astype(np.int8)

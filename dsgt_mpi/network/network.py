@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array, Array1, Indices
+from dsgt_mpi.arrays import Array, Array1, Indices, aligned
 from dsgt_mpi.errors import require
 from dsgt_mpi.network.weights import Weights
 from dsgt_mpi.network.world import Routes, World
@@ -81,7 +81,9 @@ class Network:
 
     def buffer(self, width: int) -> Array:
         """One row of numbers for each hosted agent, then one for each ghost."""
-        return np.zeros((len(self.hosted) + len(self.ghosts), width))
+        buffer = aligned(len(self.hosted) + len(self.ghosts), width)
+        buffer.fill(0)
+        return buffer
 
     def channel(self, width: int) -> tuple[Array, Callable[..., None] | None]:
         """A buffer, and a call that refreshes its ghost rows from their hosts. In one process there is no call."""

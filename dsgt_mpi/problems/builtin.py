@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from dsgt_mpi import options
-from dsgt_mpi.arrays import Array, Indices
+from dsgt_mpi.arrays import Array, Indices, aligned
 from dsgt_mpi.errors import require
 from dsgt_mpi.inference.products import add_products
 from dsgt_mpi.problems import kernels, truth
@@ -60,13 +60,13 @@ class RegressionFeed(Feed):
 
     def draw(self, first: int, count: int) -> Samples:
         (agents, dim), lanes = self.population.location.shape, len(self.share.lanes)
-        samples = np.empty((count, agents, dim, lanes)), np.empty((count, agents, lanes))
+        samples = aligned(count, agents, dim, lanes), aligned(count, agents, lanes)
         kernels.draw(self.rng, self.live, self.streams, self.share.block, self.loss.family, self.population, *samples)
         return samples
 
     def gradients(self, samples: Samples, points: Array, first: int | None, hessian: Array | None = None) -> Array:
         features, responses = samples
-        gradients, curvatures = np.empty_like(features), np.empty_like(responses)
+        gradients, curvatures = aligned(*features.shape), aligned(*responses.shape)
         kernels.differentiate(self.loss, features, responses, points, gradients, curvatures)
         if hessian is not None:
             add_products(hessian, features, curvatures, self.loss.penalty * len(features))

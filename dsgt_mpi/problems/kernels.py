@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.arrays import Array1, Array2, Array3, Array4, Words1, Words3
-from dsgt_mpi.compiled import inline, kernel
+from dsgt_mpi.compiled import inline, kernel, scratch
 from dsgt_mpi.problems import losses
 
 GAUSSIAN, BINOMIAL, POISSON, HUBER = range(4)
@@ -34,6 +34,12 @@ class Population(NamedTuple):
     noise: Array1
 
 
+@kernel
+def _count(rng: np.random.Generator, rate: float) -> int:
+    """Not inline, because Numba's Poisson sampler allocates."""
+    return rng.poisson(rate)
+
+
 @inline
 def _responses(rng: np.random.Generator, family: int, noise: float, eta: Array1, width: int) -> None:
     """Replace each linear predictor by a response."""
@@ -45,7 +51,7 @@ def _responses(rng: np.random.Generator, family: int, noise: float, eta: Array1,
             eta[i] = rng.random() < _binomial(eta[i], 0.0)[0]
     elif family == POISSON:
         for i in range(width):
-            eta[i] = rng.poisson(np.exp(eta[i]))
+            eta[i] = _count(rng, np.exp(eta[i]))
     else:
         for i in range(width):
             eta[i] += noise * (OUTLIER_SIZE if rng.random() < OUTLIER_SHARE else 1.0) * rng.standard_normal()
@@ -58,6 +64,8 @@ def _draw(
     population: Population,
     features: Array4,
     responses: Array3,
+    z: Array1,
+    eta: Array1,
     a: int,
     first: int,
     width: int,
@@ -65,19 +73,17 @@ def _draw(
     """One agent's samples in one block of lanes. The generator gets loops of its own, where it is fastest."""
     uniform, location, scale, coefficients, noise = population
     dim, start = features.shape[2], np.uintp(first)
-    z, eta = np.empty((dim, width)), np.empty(width)
-    flat = z.reshape(dim * width)
     for s in range(len(features)):
         if uniform:
             for i in range(dim * width):
-                flat[i] = rng.random()
+                z[i] = rng.random()
         else:
             for i in range(dim * width):
-                flat[i] = rng.standard_normal()
+                z[i] = rng.standard_normal()
         for j in range(dim):
             low, size, coefficient = location[a, j], scale[a, j], coefficients[a, j]
             for i in range(np.uintp(width)):
-                features[s, a, j, start + i] = w = low + size * z[j, i]
+                features[s, a, j, start + i] = w = low + size * z[np.uintp(j * width) + i]
                 eta[i] = (eta[i] if j else 0.0) + coefficient * w
         _responses(rng, family, noise[a], eta, width)
         for i in range(np.uintp(width)):
@@ -99,15 +105,16 @@ def draw(
 
     ``live`` is the memory of the generator's state. Each stream (agent, word, block's first lane) takes a turn in it.
     """
-    _, agents, _, lanes = features.shape
+    _, agents, dim, lanes = features.shape
+    z, eta = scratch(dim * block), scratch(block)
     for a in range(agents):
         for first in range(0, lanes, block):
             for word in range(len(live)):
                 live[word] = streams[a, word, first]
             if block == 1:  # a constant, so that the loops over lanes compile away
-                _draw(rng, family, population, features, responses, a, first, 1)
+                _draw(rng, family, population, features, responses, z, eta, a, first, 1)
             else:
-                _draw(rng, family, population, features, responses, a, first, min(block, lanes - first))
+                _draw(rng, family, population, features, responses, z, eta, a, first, min(block, lanes - first))
             for word in range(len(live)):
                 streams[a, word, first] = live[word]
 
@@ -123,11 +130,17 @@ def _derivatives(family: int, eta: float, response: float) -> tuple[float, float
 
 @inline
 def _differentiate(
-    loss: Loss, features: Array4, responses: Array3, points: Array4, gradients: Array4, curvatures: Array3, lanes: int
+    loss: Loss,
+    features: Array4,
+    responses: Array3,
+    points: Array4,
+    gradients: Array4,
+    curvatures: Array3,
+    slopes: Array1,
+    lanes: int,
 ) -> None:
     count, agents, dim, _ = features.shape
     family, weight, penalty = loss
-    slopes = np.empty(lanes)
     for s in range(count):
         p = s * len(points) // count
         for a in range(agents):
@@ -154,7 +167,8 @@ def differentiate(
     loss: Loss, features: Array4, responses: Array3, points: Array4, gradients: Array4, curvatures: Array3
 ) -> None:
     """Each sample's gradient, and its second derivative in η. The samples are divided evenly among the points."""
-    if features.shape[3] == 1:  # a constant, so that the loops over lanes compile away
-        _differentiate(loss, features, responses, points, gradients, curvatures, 1)
+    slopes = scratch(features.shape[3])
+    if len(slopes) == 1:  # a constant, so that the loops over lanes compile away
+        _differentiate(loss, features, responses, points, gradients, curvatures, slopes, 1)
     else:
-        _differentiate(loss, features, responses, points, gradients, curvatures, features.shape[3])
+        _differentiate(loss, features, responses, points, gradients, curvatures, slopes, len(slopes))

@@ -6,7 +6,6 @@ import numpy as np
 
 from dsgt_mpi.arrays import Mask, lanes_last
 from dsgt_mpi.inference import verdict
-from dsgt_mpi.inference.laws import Law
 from dsgt_mpi.inference.methods.base import Estimate, Evidence
 from dsgt_mpi.inference.sums import Sums
 from dsgt_mpi.network.network import Network, Traffic
@@ -67,7 +66,8 @@ class AutoCohort(Cohort):
         """Fit the lanes that are not settled to the kept samples, and say which they were."""
         lanes = ~self.settled & bool(self.kept)
         if lanes.any():
-            samples = tuple(np.concatenate(parts).compress(lanes, axis=-1) for parts in zip(*self.kept, strict=True))
+            self.kept[:] = [tuple(map(np.concatenate, zip(*self.kept, strict=True)))]
+            samples = tuple(part if lanes.all() else part.compress(lanes, axis=-1) for part in self.kept[0])
             start = np.where(self.solved, self.sums.anchor, self.plan.origin[:, None])
             sums, solved, bend = warm_up.fit(network, traffic, self.feed, samples, start.T[lanes])
             self.sums.replace(lanes, sums)
@@ -97,14 +97,12 @@ class AutoCohort(Cohort):
         np.copyto(tracker.y, 0, where=refitted)
         np.copyto(tracker.gradient, np.nan_to_num(sums.gradient / count), where=refitted)
 
-        longest = steps.longest(
-            plan.weights, sums.steepest(network, traffic, pooled), self.bend, plan.dim / plan.batch_size
-        )
+        longest = steps.longest(plan, self.iterations, sums.steepest(network, traffic, pooled), self.bend)
         self.step_share[...] = np.where(running, np.minimum(longest / steps.schedule(self.iterations), 1), 0)
         gain = self.step_share * count * plan.agents
         tracker.preconditioner[...] = np.where(running, gain * lanes_last(pooled.bread), 0)
         noise = np.einsum("lij,lij->l", pooled.bread, pooled.scatter) / plan.dim
-        tracker.reach[...] = np.where(running, noise / self.step_share, 0)
+        tracker.reach[...] = np.where(running, 4 * noise / self.step_share, 0)
 
     def _evidence(self, network: Network, traffic: Traffic, agents: int) -> Evidence:
         now = self
@@ -119,13 +117,13 @@ class AutoCohort(Cohort):
             average,
             count,
             pooled.covariance[None],
-            Law("hotelling", pooled.freedom),
+            pooled.law,
             pooled.point[None],
             verdict.Signs(
                 pooled,
                 verdict.of_sums(pooled, now.solved, now.bend, samples * self.plan.agents),
                 1 / (self.step_share * steps.schedule(self.iterations)),
-                (self.iterations - self.plan.warm_up) / self.iterations,
+                self.iterations > self.plan.warm_up,
             ),
         )
 
@@ -133,4 +131,6 @@ class AutoCohort(Cohort):
         assert evidence.signs is not None
         if estimate.point is evidence.corrected:
             return evidence.signs.flags[None]
-        return verdict.of_path(evidence.signs, estimate.point, estimate.law, estimate.window, self.plan.level)
+        point, covariance, law, window = estimate
+        cutoff = law.cutoff(self.plan.level, self.plan.dim)
+        return verdict.of_path(evidence.signs, point, covariance, cutoff, window, self.plan.level)

@@ -7,7 +7,7 @@ y ← Σ_j a_ij y_j + g − g_old
 import numpy as np
 
 from dsgt_mpi.arrays import Array1, Array2, Array3, Array4
-from dsgt_mpi.compiled import call_python, inline, kernel
+from dsgt_mpi.compiled import call_python, inline, kernel, scratch
 from dsgt_mpi.network.network import Mixing
 from dsgt_mpi.problems.kernels import Loss, differentiate
 
@@ -39,25 +39,39 @@ def mix(mixing: Mixing, buffer: Array2, mixed: Array2) -> None:
 
 
 @inline
-def _precondition(matrix: Array3, reach: Array1, step: float, state: Array4, moves: Array3, lanes: int) -> None:
-    """moves = P y, shortened where step² · yᵀP y is over ``reach``."""
+def _multiply(matrix: Array3, state: Array4, moves: Array3, lanes: int) -> None:
+    """moves = P y"""
     agents, dim, _ = moves.shape
-    factors = np.empty(lanes)
-    by_blas = lanes == 1 and dim >= 8
-    if by_blas:
-        trackers = np.ascontiguousarray(state[:agents, 1, :, 0])
-        np.dot(trackers, matrix.reshape(dim, dim), moves.reshape(agents, dim))
     for a in range(agents):
         for i in range(dim):
-            for j in range(0 if by_blas else dim):
-                for lane in range(lanes):
-                    moves[a, i, lane] = (moves[a, i, lane] if j else 0.0) + matrix[i, j, lane] * state[a, 1, j, lane]
             for lane in range(lanes):
-                factors[lane] = (factors[lane] if i else 0.0) + moves[a, i, lane] * state[a, 1, i, lane]
+                moves[a, i, lane] = matrix[i, 0, lane] * state[a, 1, 0, lane]
+            for j in range(1, 1 + (dim - 1) % 4):
+                for lane in range(lanes):
+                    moves[a, i, lane] += matrix[i, j, lane] * state[a, 1, j, lane]
+            for j in range(1 + (dim - 1) % 4, dim, 4):
+                for lane in range(lanes):
+                    total = moves[a, i, lane]
+                    for k in range(4):
+                        total += matrix[i, j + k, lane] * state[a, 1, j + k, lane]
+                    moves[a, i, lane] = total
+
+
+@inline
+def _shorten(reach: Array1, step: float, state: Array4, moves: Array3, squares: Array1, lanes: int) -> None:
+    """Scale down the moves whose step² · yᵀP y is over ``reach``."""
+    agents, dim, _ = moves.shape
+    for a in range(agents):
+        for i in range(dim):
+            for lane in range(lanes):
+                squares[lane] = (squares[lane] if i else 0.0) + moves[a, i, lane] * state[a, 1, i, lane]
+        over = False
         for lane in range(lanes):
-            if step * step * factors[lane] > reach[lane]:
+            over |= step * step * squares[lane] > reach[lane]
+        for lane in range(lanes if over else 0):
+            if step * step * squares[lane] > reach[lane]:
                 for i in range(dim):
-                    moves[a, i, lane] *= np.sqrt(reach[lane] / factors[lane]) / step
+                    moves[a, i, lane] *= np.sqrt(reach[lane] / squares[lane]) / step
 
 
 @kernel
@@ -83,15 +97,12 @@ def advance(
     preconditioner: P as (d, d, lane), or empty for the identity.
     exchange, evaluate: the ids of Python functions of the round, or 0. The first refreshes the ghosts.
     The second fills ``batch`` (sample, agent, d, lane) with gradients; without it they come from ``loss``.
-    Records x in path[1:] (round, agent, d, lane), and g − g_old in ``changes``.
+    Records x in path[1:] (round, agent, d, lane), and g − g_old in as many ``changes`` as there are.
     """
     size, agents, dim, lanes = batch.shape
     width, state = dim * lanes, buffer.reshape(len(buffer), 2, dim, lanes)
-    mixed, moves, curvatures = (
-        np.empty((agents, 2 * width)),
-        np.empty((agents, dim, lanes)),
-        np.empty((size, agents, lanes)),
-    )
+    mixed, moves = scratch(agents * 2 * width).reshape(agents, -1), scratch(agents * width).reshape(agents, dim, lanes)
+    curvatures, squares = scratch(size * agents * lanes).reshape(size, agents, lanes), scratch(lanes)
     new, points = batch.reshape(size, agents, width), path.reshape(len(path), agents, width)
     deltas, flat_moves = changes.reshape(len(changes), agents, width), moves.reshape(agents, width)
     y = np.uintp(width)
@@ -102,9 +113,14 @@ def advance(
 
         step = steps[t]
         if preconditioner.size and lanes == 1:
-            _precondition(preconditioner, reach, step, state, moves, 1)
+            if dim < 8:
+                _multiply(preconditioner, state, moves, 1)
+            else:
+                np.dot(buffer[:agents, width:].copy(), preconditioner.reshape(dim, dim), flat_moves)
+            _shorten(reach, step, state, moves, squares, 1)
         elif preconditioner.size:
-            _precondition(preconditioner, reach, step, state, moves, lanes)
+            _multiply(preconditioner, state, moves, lanes)
+            _shorten(reach, step, state, moves, squares, lanes)
         for a in range(agents):
             for c in range(y):
                 move = flat_moves[a, c] if preconditioner.size else buffer[a, y + c]
@@ -115,12 +131,13 @@ def advance(
         else:
             first, stop = t * size, (t + 1) * size
             differentiate(loss, features[first:stop], responses[first:stop], path[t + 1 : t + 2], batch, curvatures)
+        r = min(t, len(deltas) - 1)
         for a in range(agents):
             for s in range(1, size):
                 for c in range(y):
                     new[0, a, c] += new[s, a, c]
             for c in range(y):
                 g = new[0, a, c] * (1 / size)
-                deltas[t, a, c], gradient[a, c] = g - gradient[a, c], g
+                deltas[r, a, c], gradient[a, c] = g - gradient[a, c], g
             for c in range(y):
-                buffer[a, c], buffer[a, y + c] = points[t + 1, a, c], mixed[a, y + c] + deltas[t, a, c]
+                buffer[a, c], buffer[a, y + c] = points[t + 1, a, c], mixed[a, y + c] + deltas[r, a, c]

@@ -41,6 +41,11 @@ class Options(TypedDict, total=False):
     level: float
 
 
+def _vectors(lanes: float) -> int:
+    """Rounded up to whole vectors."""
+    return 8 * math.ceil(lanes / 8)
+
+
 @dataclass
 class Plan:
     problem: Any = "ridge"
@@ -102,7 +107,7 @@ class Plan:
         agents, dim, size = self.agents, self.dim, self.batch_size
         self.warm_up = 0 if self.paper else max(-(-20 // size), -(-40 * dim // (agents * size)), 2)
         """Iterations whose samples are kept, to find the first point and the curvature."""
-        rows = 16 if dim <= 8 and self.model.compiled else 64 if dim <= 40 else 256
+        rows = 128 if dim > 40 else 32 if self.model.compiled else 64
         rows = rows if agents <= 1000 else 16
         numbers = agents * dim * (4 * max(rows, size, self.warm_up * size) + (2 + 4 * len(self.methods)) * dim)
         require(
@@ -111,7 +116,10 @@ class Plan:
             f"the limit is {MAX_NUMBERS * 8e-9:.0f} GB",
         )
         widest = min(64 if dim <= 8 else 32 if dim <= 40 else 1, 2**24 // numbers)
-        self.block = min(replications, widest // 8 * 8, 8 * -(-replications // 64)) or 1
+        self.block = (
+            min(replications, widest // 8 * 8, max(_vectors(replications / 8), min(32, _vectors(replications / 2))))
+            or 1
+        )
         """Replications that share a random stream, and in one process a thread."""
         self.wave = min(replications, self.block * max(2, min(1024, 2**26 // numbers) // self.block))
         """Replications that are in memory at once, and under MPI in one message."""

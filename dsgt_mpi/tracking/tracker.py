@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array
+from dsgt_mpi.arrays import Array, aligned
 from dsgt_mpi.network.network import Network
 from dsgt_mpi.problems.base import Feed, Samples
 from dsgt_mpi.problems.kernels import Loss
@@ -20,17 +20,18 @@ class Tracker(Stateful):
 
     def __init__(self, start: Array, agents: int, lanes: int, preconditioned: bool) -> None:
         dim = len(start)
-        self.pairs = np.zeros((agents, 2, dim, lanes))
+        self.pairs = aligned(agents, 2, dim, lanes)
         self.x, self.y = self.pairs[:, 0], self.pairs[:, 1]
-        self.x[...] = start[:, None]
-        self.gradient = np.zeros((agents, dim, lanes))
-        self.preconditioner = np.zeros((dim * preconditioned, dim, lanes))
+        self.x[...], self.y[...] = start[:, None], 0
+        self.gradient = aligned(agents, dim, lanes)
+        self.preconditioner = aligned(dim * preconditioned, dim, lanes)
+        self.gradient[...] = self.preconditioner[...] = 0
         self.reach = np.zeros(lanes)
 
     def advance(
         self, network: Network, feed: Feed, samples: Samples, first: int, steps: Array, passenger: Array | None = None
     ) -> tuple[Array, Array]:
-        """One round for each step size. Returns the iterates, the old one first, and the changes in gradient.
+        """One round for each step size. Returns the iterates, the old one first; unless preconditioned, also each g − g_old.
 
         A ``passenger`` (agent, …) travels in the same messages, and is mixed in place in every round.
         """
@@ -39,9 +40,12 @@ class Tracker(Stateful):
         buffer[:agents] = own
         if passenger is not None:
             exchange = _carrying(network, buffer, passenger.reshape(agents, -1))
-        path, changes = np.empty((len(steps) + 1, *self.x.shape)), np.empty((len(steps), *self.x.shape))
+        path, changes = (
+            aligned(len(steps) + 1, *self.x.shape),
+            aligned(len(steps) * (not self.preconditioner.size) or 1, *self.x.shape),
+        )
         path[0] = self.x
-        batch = np.empty((feed.share.batch_size, *self.x.shape))
+        batch = aligned(feed.share.batch_size, *self.x.shape)
         evaluate = None if feed.loss else feed.in_loop(samples, path, first, batch, network.world)
         features, responses = samples if feed.loss else (np.empty((0,) * 4), np.empty((0,) * 3))
         loop.advance(

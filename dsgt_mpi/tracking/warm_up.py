@@ -12,6 +12,8 @@ from dsgt_mpi.network.network import Network, Traffic
 from dsgt_mpi.problems.base import Feed, Samples
 
 MAX_PASSES = 100
+TOLERANCE = 0.3
+"""In standard errors. The corrected estimate takes one more step."""
 
 
 class Fit(NamedTuple):
@@ -28,21 +30,20 @@ def fit(network: Network, traffic: Traffic, feed: Feed, samples: Samples, start:
     """Newton's method along the graph, from ``start`` (lane, d)."""
     count, agents = samples[0].shape[:2]
 
-    def summed(point: Array, centring: bool = False) -> Sums:
-        sums = Sums(point.T, agents)
-        with feed.guard(network.world):
-            sums.add(feed, samples, None, centring)
-        return sums
+    sums = Sums(start.T, agents)
 
     def totals(point: Array) -> newton.Totals:
-        sums = summed(point)
-        return newton.Totals(
-            *network.consensus(*map(by_lane, (sums.gradient, sums.hessian, sums.scatter)), traffic=traffic)
-        )
+        nonlocal sums
+        sums = Sums(point.T, agents)
+        with feed.guard(network.world):
+            sums.add(feed, samples, None, centring=True)
+        scatter = sums.scatter + count * sums.centre[:, :, None] * sums.centre[:, None]
+        return newton.Totals(*network.consensus(*map(by_lane, (sums.gradient, sums.hessian, scatter)), traffic=traffic))
 
-    solution = newton.solve(totals, start, tolerance=0.05, max_passes=MAX_PASSES)
+    solution = newton.solve(totals, start, TOLERANCE, MAX_PASSES)
     point = np.where(solution.converged[:, None], solution.point, start)
-    sums = summed(point, centring=True)
+    if (point != sums.anchor.T).any():
+        totals(point)
     pooled, dim = sums.pool(network, traffic, count), start.shape[1]
     solved = solution.converged & pooled.curved
 

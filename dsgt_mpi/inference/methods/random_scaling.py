@@ -17,4 +17,4 @@ class RandomScaling(PartialSums):
 
     def estimate(self, evidence: Evidence) -> Estimate:
         covariance = self.spread(evidence) / float(evidence.iterates) ** 3
-        return Estimate(evidence.average, covariance, Law("random-scaling"), evidence.iterates / (self.shape.dim + 3))
+        return Estimate(evidence.average, covariance, Law("random-scaling"), evidence.iterates / (self.shape.dim + 7))
