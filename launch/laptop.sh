@@ -27,7 +27,7 @@ export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((ranks < cores ? cores / ranks : 1))
 # MPICH runs as it is. Open MPI refuses root and more ranks than cores, and its waiting ranks keep their core.
 flags=(-n "$ranks")
 if [[ $("$mpiexec" --version 2>&1) =~ Open\ MPI|OpenRTE ]]; then
-    flags+=(--oversubscribe --bind-to none --quiet)
+    flags+=(--oversubscribe --bind-to none)
     ((ranks <= cores)) || flags+=(--mca mpi_yield_when_idle 1)
     ((EUID != 0)) || flags+=(--allow-run-as-root)
 fi

@@ -21,7 +21,7 @@ export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}
 mpiexec=${MPIEXEC:-mpiexec}
 flags=(-n "$SLURM_NTASKS")
 if [[ $("$mpiexec" --version 2>&1) =~ Open\ MPI|OpenRTE ]]; then
-    flags+=(--oversubscribe --bind-to none --quiet)
+    flags+=(--oversubscribe --bind-to none)
     ((EUID != 0)) || flags+=(--allow-run-as-root)
 fi
 
