@@ -27,5 +27,6 @@ def add_command(commands: Any) -> ArgumentParser:
     add = command.add_argument_group("the network").add_argument
     add("--min-cell", type=int, metavar="ROWS", help="fewest rows behind a sum for another rank (default 3; 1 is off)")
     add("--graph", help="random (default), ring, path, star, grid, complete, exponential, or an edge-list file")
+    add("--online", action="store_true", help="estimate by one shuffled pass of gradient tracking")
     add("--max-passes", type=int, metavar="N", help="over the rows, before the solver gives up (default 100)")
     return command

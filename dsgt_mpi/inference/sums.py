@@ -62,19 +62,18 @@ class Sums(Stateful):
         """Products are taken about ``centre``, the agent's mean gradient; ``centring`` takes it from these samples."""
         points = np.broadcast_to(self.anchor, (1, *self.gradient.shape)).copy()
         gradients = feed.gradients(samples, points, first, self.hessian)
-        if centring and feed.stratified:
+        if centring:
             self.centre[...] = gradients.mean(axis=0)
         add_powers(self.gradient, self.fourth, gradients, self.centre)
         add_products(self.scatter, gradients)
-        if centring and feed.stratified:
+        if centring:
             self.scatter *= len(gradients) / max(len(gradients) - 1, 1)
 
-    def move(self, anchor: Array, count: int, stratified: bool) -> None:
+    def move(self, anchor: Array, count: int) -> None:
         """Carry the gradients of ``count`` samples to a new anchor, to first order."""
         self.gradient += np.einsum("aijl,jl->ail", self.hessian, anchor - self.anchor)
         self.anchor[...] = anchor
-        if stratified:
-            self.centre[...] = self.gradient / count
+        self.centre[...] = self.gradient / count
 
     def replace(self, lanes: Mask, other: "Sums") -> None:
         for name in (*self.local, *self.shared):

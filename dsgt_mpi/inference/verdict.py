@@ -81,7 +81,7 @@ def of_path(signs: Signs, average: Array, covariance: Array, cutoff: Array, wind
     shortfall, lag = diagonal(ratio).sum(axis=-1), np.vecdot(offset, pull)
     scale = ((ratio * ratio.mT).sum(axis=(-2, -1)) + 2 * quadratic(true, pull)) / (shortfall + lag)
     miss = special.chdtrc((shortfall + lag) / scale, cutoff / scale)  # a χ² with the statistic's mean and variance
-    poor = ~(miss <= 1 - level + (0.3 if np.isinf(window) else 1.1) * np.sqrt(level * (1 - level)))
-    short = (window < 1.5 * signs.memory) | (poor & (lag < shortfall) & np.isfinite(window))
+    poor = ~(miss <= 1 - level + (0.3 if np.isinf(window) else 0.9) * np.sqrt(level * (1 - level)))
+    short = (window < 0.75 * signs.memory) | (poor & (lag < shortfall) & np.isfinite(window))
     faults = [signs.flags > 0, np.array(not signs.warm), short, poor]
     return np.select(faults, [signs.flags, Flag.WARMING_UP, Flag.SHORT_BATCHES, Flag.TRANSIENT]).astype(np.int8)

@@ -52,8 +52,6 @@ class Feed(Stateful, ABC):
 
     loss: Loss | None = None
     """Set when samples are (features, responses) under a loss that the kernels know."""
-    stratified = True
-    """Whether S is centred at each agent, as in the paper. If not, all samples are from one population."""
 
     def __init__(self, share: Share) -> None:
         self.share = share
@@ -76,7 +74,13 @@ class Feed(Stateful, ABC):
 
     def in_loop(self, samples: Samples, path: Array, first: int, out: Array, world: World) -> Callable[[int], None]:
         """Without a `loss`: a function that puts round t's gradients, at ``path[t + 1]``, in ``out``."""
-        raise NotImplementedError
+
+        def fill(t: int) -> None:
+            out[...] = self.gradients(
+                tuple(part[t * len(out) : (t + 1) * len(out)] for part in samples), path[t + 1 : t + 2], None
+            )
+
+        return fill
 
 
 class Model(ABC):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import webencodings
 
-from dsgt_mpi import options
+from dsgt_mpi import options, threads
 from dsgt_mpi.errors import require
 from dsgt_mpi.inference.linalg import invert, sandwich
 from dsgt_mpi.network.network import Network
@@ -19,7 +19,7 @@ from dsgt_mpi.sites import covariance, solver, sources
 from dsgt_mpi.sites.families import FAMILIES
 from dsgt_mpi.sites.model import Model
 from dsgt_mpi.sites.objective import Objective
-from dsgt_mpi.sites.pool import pooling
+from dsgt_mpi.sites.pool import Pool
 from dsgt_mpi.sites.prepare import prepare
 from dsgt_mpi.sites.result import FitResult
 
@@ -39,6 +39,7 @@ def fit(
     min_cell: int = 3,
     graph: Any = "random",
     max_passes: int = 100,
+    online: bool = False,
     check: bool = False,
     seed: int = 0,
     level: float = 0.95,
@@ -62,6 +63,7 @@ def fit(
         min_cell: The fewest rows that a sum for another rank may rest on. 1 turns the guard off.
         graph: The links between sites: a name, an edge-list file, a NetworkX graph or a weight matrix.
         max_passes: Over the rows, before the solver gives up.
+        online: Estimate by one shuffled pass of gradient tracking.
         check: Only validate and describe the sites.
         seed: Of a random graph.
         level: Of the intervals.
@@ -95,6 +97,7 @@ def fit(
                 "encoding": encoding,
                 "min_cell": options.whole("min_cell", min_cell, 0),
                 "max_passes": options.whole("max_passes", max_passes, 1),
+                "online": bool(online),
                 "check": bool(check),
                 "seed": options.whole("seed", seed, 0),
                 "level": options.between("level", level, 0, 1),
@@ -103,7 +106,8 @@ def fit(
         count, hosted = sources.hosted(given, world)
         network = _network(graph, count, seed, world)
 
-        with pooling(network) as pool:
+        with threads.mapping(world) as spread:
+            pool = Pool(network, spread)
             objective, coding, described = prepare(model, hosted, pool, settings)
             found = {} if check else _estimate(objective, settings)
         files = all(sources.is_path(source.content) for source in given)
@@ -133,7 +137,7 @@ def _network(graph: Any, sites: int, seed: int, world: World) -> Network:
 
 def _estimate(objective: Objective, settings: dict[str, Any]) -> dict[str, Any]:
     """The fields of the result that a solver gives."""
-    solution = solver.solve(objective, settings["max_passes"])
+    solution = solver.solve(objective, settings)
     point, (gradient, hessian, scatter) = solution.point[0], (total[0] for total in solution.totals)
     whitened, clusters = covariance.estimate(settings["se"], objective, point, hessian, scatter)
     transform = objective.transform

@@ -1,19 +1,14 @@
 """Sums over every row of every site: block by block within a site, then by consensus along the graph."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from dsgt_mpi.arrays import Array, Array1, Array2, Indices
 from dsgt_mpi.network.network import Network, Traffic
-from dsgt_mpi.network.world import launcher
+from dsgt_mpi.threads import Map
 
 BLOCK_ROWS = 16_384
 
@@ -40,8 +35,7 @@ def gram(matrix: Array2) -> Array2:
 @dataclass
 class Pool:
     network: Network
-    map: Callable[..., Iterable[Any]]
-    """In order, and perhaps on several threads."""
+    map: Map
     traffic: Traffic = field(default_factory=Traffic)
 
     def consensus(self, *values: Array) -> list[Array]:
@@ -62,15 +56,3 @@ class Pool:
     def sums(self, function: Callable[[Rows], Sequence[Any]], sites: list[Rows]) -> list[Array]:
         """Each of the function's results, summed over all rows. Every rank gets the same bits."""
         return self.consensus(*map(np.stack, zip(*(self.site_sums(function, site) for site in sites), strict=True)))
-
-
-_libraries = cache(ThreadpoolController)
-
-
-@contextmanager
-def pooling(network: Network) -> Iterator[Pool]:
-    """One process uses every core, and a rank one. BLAS adds no threads of its own."""
-    alone = network.world.size == 1 and (launcher() or ("", 0, 1))[2] == 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with _libraries().limit(limits=1), ThreadPoolExecutor(cores) as threads:
-        yield Pool(network, threads.map if alone and cores > 1 else map)

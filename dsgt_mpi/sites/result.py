@@ -107,15 +107,17 @@ class FitResult(Result):
     def verdict(self) -> str:
         data = f"{count(self.rows_used, 'row')} at {count(len(self.sites), 'site')}"
         model = f"{self.settings['family']} fit of {self.settings['formula']}"
+        online = self.settings.get("online")
         if self.settings["check"]:
             lines = [f"The files are ready for a {model}: {data}, {count(len(self.terms), 'term')}."]
         else:
+            passes = f"Converged in {self.passes} pass{'es' * (self.passes > 1)}"
             lines = [
                 f"{model[0].upper()}{model[1:]}",
-                f"{data}. Converged in {self.passes} pass{'es' * (self.passes > 1)}; "
+                f"{data}. {'One online pass' if online else passes}; "
                 f"the remaining optimisation error is {self.optimisation_error:.1g} standard errors.",
             ]
-        if self.optimisation_error > 0.01:
+        if self.optimisation_error > 0.01 and not online:
             lines.append("The fit is exact but for rounding, and rounding is all that the standard errors describe.")
         if 0 < self.clusters < FEW_CLUSTERS:
             lines.append(f"With only {self.clusters} clusters, the standard errors are likely to be too small.")

@@ -1,4 +1,6 @@
-"""Newton's method along the graph, and the reason when it finds no estimate."""
+"""The estimate, by Newton's method along the graph or by one online pass, and the reason when there is none."""
+
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +11,31 @@ from dsgt_mpi.inference.linalg import invert
 from dsgt_mpi.sites.labels import listing
 from dsgt_mpi.sites.objective import Objective
 
-TOLERANCE = 1e-5
-"""In standard errors."""
+TOLERANCE, ONLINE_TOLERANCE = 1e-5, 0.5
+"""In standard errors, over all terms together."""
 
 
-def solve(objective: Objective, max_passes: int) -> newton.Solution:
-    family, (weight, outcome, *_) = objective.family, objective.moments
+def solve(objective: Objective, settings: dict[str, Any]) -> newton.Solution:
+    family, outcome = objective.family, objective.moments[1]
     if not np.isfinite(outcome):
         raise NoRegionError("no estimate: the outcome is too large to add up; rescale it")
     if not family.low < outcome < family.high:
         raise NoRegionError(f"no estimate exists: the outcome is {outcome:g} in every row of every site")
+    if not settings["online"]:
+        return _repeated(objective, settings["max_passes"])
+
+    from dsgt_mpi.sites.online import one_pass  # loads the kernels
+
+    point = one_pass(objective, max(settings["min_cell"], 1), settings["seed"])
+    solution = newton.solve(objective.totals, point[None], ONLINE_TOLERANCE, max_passes=1)  # only measures
+    if not solution.converged[0]:
+        _repeated(objective, settings["max_passes"])  # names the terms, if no estimate exists
+        raise NoRegionError(f"one pass ends over {ONLINE_TOLERANCE} standard errors from the pooled fit; omit --online")
+    return solution
+
+
+def _repeated(objective: Objective, max_passes: int) -> newton.Solution:
+    family, (weight, outcome, *_) = objective.family, objective.moments
     solution = newton.solve(objective.totals, objective.start()[None], TOLERANCE, max_passes)
     gradient, hessian, _ = (total[0] for total in solution.totals)
     if not all(np.isfinite(total).all() for total in solution.totals):

@@ -1,17 +1,13 @@
 """Cohorts at work: threads, slices of iterations and the progress bar."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from dsgt_mpi import compiled
+from dsgt_mpi import compiled, threads
 from dsgt_mpi.network.network import Network
 from dsgt_mpi.tracking.auto import AutoCohort
 from dsgt_mpi.tracking.cohort import Cohort
@@ -19,13 +15,6 @@ from dsgt_mpi.tracking.paper import PaperCohort
 from dsgt_mpi.tracking.plan import Plan
 
 T = TypeVar("T")
-_blas = cache(ThreadpoolController)
-
-
-def cores() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(min(int(asked), available), 1) if asked.isdigit() else available
 
 
 class Crew(ExitStack):
@@ -41,11 +30,8 @@ class Crew(ExitStack):
         # Once glibc has freed a block this large, it reuses smaller ones and does not fault in new pages: mallopt(3).
         np.empty(30 * 2**20, np.uint8)
         self.plan, self.network = plan, network
-        self.enter_context(_blas().limit(limits=1))
-        self.pool: ThreadPoolExecutor | None = None
-        if network.world.size == 1 and plan.model.compiled and plan.wave > plan.block:
-            self.pool = ThreadPoolExecutor(cores())
-            self.callback(self.pool.shutdown, cancel_futures=True)
+        spread = self.enter_context(threads.mapping(network.world))
+        self.map: threads.Map = spread if plan.model.compiled and plan.wave > plan.block else map
         self.bar: Any = None
         if network.world.rank == 0 and sys.stderr.isatty():
             from tqdm import tqdm
@@ -62,7 +48,7 @@ class Crew(ExitStack):
             ]
 
     def each(self, function: Callable[[Cohort], T], cohorts: Sequence[Cohort]) -> list[T]:
-        return list((self.pool.map if self.pool else map)(function, cohorts))
+        return list(self.map(function, cohorts))
 
     def advance(self, cohorts: Sequence[Cohort], until: int, horizon: int, before: int = 0) -> Iterator[None]:
         """Run up to ``until``, and yield after each slice. ``before`` is the work of earlier waves."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from dsgt_mpi import options
 from dsgt_mpi.errors import NoRegionError
-from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.network.network import Network
 from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
 from dsgt_mpi.report.result import Layout
 from dsgt_mpi.studies.checkpoint import Checkpoint
@@ -87,7 +87,7 @@ class Run:
                         saves.poll(0, cohorts, last=cohort.iterations == horizon)
                 self._cohorts = cohorts
 
-                traffic = Traffic(horizon - min(plan.warm_up, horizon) + int(cohort.rounds[0]))
+                traffic = cohort.traffic()
                 findings = cohort.report(network, len(network.hosted), traffic)
                 noted = (horizon > MARKS).sum()
                 trace = np.vstack([world.broadcast(self._trace[:noted]), np.append(*cohort.tracker.spread(network))])

@@ -60,7 +60,7 @@ class AutoCohort(Cohort):
         if stop == epoch_end:
             traffic = Traffic()
             self._end_epoch(network, traffic)
-            self.rounds += traffic.rounds
+            self.consensus += np.array([[traffic.rounds], [traffic.bytes_sent / len(self.lanes)]])
 
     def _refit(self, network: Network, traffic: Traffic) -> Mask:
         """Fit the lanes that are not settled to the kept samples, and say which they were."""
@@ -90,7 +90,7 @@ class AutoCohort(Cohort):
         running = self.solved & pooled.curved
         near = ~refitted & (pooled.distance(mean) < 4 * plan.dim)
         anchor = np.where(near[:, None], mean, np.where(running[:, None], pooled.point, pooled.anchor))
-        sums.move(anchor.T, count, self.feed.stratified)
+        sums.move(anchor.T, count)
 
         # With its own mean gradient as g_old, an agent starts as if the trackers had already mixed.
         np.copyto(tracker.x, sums.anchor, where=refitted)

@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 class Cohort(Stateful, ABC):
     local: ClassVar[tuple[str, ...]] = ("path_sum",)
-    shared: ClassVar[tuple[str, ...]] = ("rounds",)
+    shared: ClassVar[tuple[str, ...]] = ("consensus",)
 
     def __init__(self, plan: Plan, network: Network, lanes: range, horizons: list[int]) -> None:
         self.plan, self.lanes, self.iterations = plan, lanes, 0
@@ -37,8 +37,8 @@ class Cohort(Stateful, ABC):
         self.tracker = Tracker(plan.origin, shape.agents, shape.lanes, preconditioned=not plan.paper)
         self.methods = {name: METHODS[name](shape) for name in plan.methods}
         self.path_sum = np.zeros(self.tracker.x.shape)
-        self.rounds = np.zeros(shape.lanes)
-        """Rounds of messages that the recipe spent on consensus."""
+        self.consensus = np.zeros((2, shape.lanes))
+        """The rounds and bytes that the recipe has spent on it."""
 
     def parts(self) -> Mapping[str, Stateful]:
         return {**super().parts(), **self.methods}
@@ -84,6 +84,12 @@ class Cohort(Stateful, ABC):
             )
             findings[name] = Finding(estimate, self._flags(evidence, estimate))
         return findings
+
+    def traffic(self) -> Traffic:
+        """So far, for one replication: the recursion's x and y, and the recipe's consensus."""
+        rounds, message = max(self.iterations - self.plan.warm_up, 0), 2 * self.tracker.x[0, :, 0].nbytes
+        sent = rounds * 2 * len(self.plan.weights.edges) * message
+        return Traffic(rounds + int(self.consensus[0, 0]), sent + int(self.consensus[1, 0]))
 
     def _draw(self, network: Network, first: int, iterations: int) -> Samples:
         with self.feed.guard(network.world):

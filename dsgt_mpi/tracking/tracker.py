@@ -31,7 +31,7 @@ class Tracker(Stateful):
     def advance(
         self, network: Network, feed: Feed, samples: Samples, first: int, steps: Array, passenger: Array | None = None
     ) -> tuple[Array, Array]:
-        """One round for each step size. Returns the iterates, the old one first; unless preconditioned, also each g − g_old.
+        """One round for each step size. Returns the iterates, the old one first, and unless preconditioned g − g_old.
 
         A ``passenger`` (agent, …) travels in the same messages, and is mixed in place in every round.
         """
