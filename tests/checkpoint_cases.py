@@ -58,8 +58,8 @@ def call(case, **more):
 
 
 def signalled_poll(self, finished, cohorts, last=False, poll=Checkpoint.poll):
-    """The last rank alone gets a signal, whenever there is something new to save."""
-    if self.world.rank == self.world.size - 1 and all(cohort.savable for cohort in cohorts):
+    """The last rank alone gets a signal."""
+    if self.world.rank == self.world.size - 1:
         signal.raise_signal(signal.SIGUSR1)
     poll(self, finished, cohorts, last)
 

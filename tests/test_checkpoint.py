@@ -143,6 +143,15 @@ def test_a_stream_without_state_is_refused_before_it_is_read(tmp_path):
     assert len(list(source)) == 3
 
 
+def test_a_signal_does_not_wait_for_a_long_warm_up(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "WARM_UP_WAIT", -1)
+        patch.setattr(checkpoint.Checkpoint, "poll", checkpoint_cases.signalled_poll)
+        with pytest.raises(StoppedError, match="in a warm-up, which will be repeated"):
+            call("stream", checkpoint=tmp_path)
+    assert_same_result(call("stream", checkpoint=tmp_path).to_dict(), call("stream").to_dict())
+
+
 def test_python_gets_its_signal_handlers_back(stopped):
     before = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)]
     stopped("run")

@@ -54,7 +54,7 @@ def test_a_wheel_works_without_mpi_and_with_it_and_ships_its_types(tools, tmp_pa
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
 def test_a_git_url_works(tools, tmp_path):
     succeed(tools / "pip", "uninstall", "--yes", "dsgt-mpi")
-    succeed(tools / "pip", "install", f"dsgt-mpi[mpich] @ git+{ROOT.as_uri()}")
+    succeed(tools / "pip", "install", f"dsgt-mpi[mpich] @ git+file://localhost{ROOT}")
     check_commands(tools, tmp_path, 1)
     check_commands(tools, tmp_path, 3)
 

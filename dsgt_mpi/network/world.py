@@ -90,7 +90,8 @@ def launcher() -> tuple[str, int, int] | None:
     """The launcher that started this process, with the rank and size that it announced."""
     for name, (rank, size) in LAUNCHERS.items():
         if rank in os.environ and size in os.environ:
-            return name, int(os.environ[rank]), int(os.environ[size])
+            srun = name == "MPICH" and "PMI_JOBID" in os.environ  # --mpi=pmi2 sets MPICH's variables too
+            return "Slurm" if srun else name, int(os.environ[rank]), int(os.environ[size])
     return None
 
 

@@ -29,6 +29,8 @@ MANIFEST = "checkpoint.json"
 LEDGER = "ledger."
 LOCK_WAIT = 5.0
 """Seconds that a job which was just killed may take to let go of the folder."""
+WARM_UP_WAIT = 5.0
+"""Seconds that a signal waits for a warm-up, which cannot be saved, to end."""
 OWN_FILES = re.compile(r"save-\d+-rank-\d+\.npz|\.(save-\d+-rank-\d+\.npz|checkpoint\.json)\.\d+\.partial")
 
 
@@ -176,9 +178,10 @@ class Checkpoint(ExitStack):
         """Save if it is time, and stop if a signal has come."""
         if not self.active:
             return
-        news = self.world.allgather((list(signals.received), time.monotonic() - self.saved_at >= self.every))
+        now, savable = time.monotonic(), all(cohort.savable for cohort in cohorts)
+        heeded = [name for name, then in signals.received.copy().items() if savable or now - then > WARM_UP_WAIT]
+        news = self.world.allgather((heeded, now - self.saved_at >= self.every))
         names, due = [name for received, _ in news for name in received], news[0][1]
-        savable = all(cohort.savable for cohort in cohorts)
         try:
             if names or due or last:
                 self._save(finished, cohorts if savable else [])
