@@ -55,16 +55,18 @@ def _against_iterations(axis: Any, iterations: Sequence[int]) -> None:
 def shadows(terms: Sequence[str], shapes: Mapping[str, tuple[Array, Array]], solution: Array | None) -> Figure:
     """Ellipsoids, given as (centre, cutoff · covariance), projected on the planes of the first three terms."""
     pairs = [list(pair) for pair in itertools.combinations(range(min(len(terms), 3)), 2)]
-    figure, axes = _panels(len(pairs) or 1)
+    figure, axes = _panels(len(pairs)) if pairs else _panels(1, width=7, height=1.3 + 0.3 * len(shapes))
     for axis, pair in zip(axes, pairs or [[0]], strict=True):
         for number, (name, (centre, shape)) in enumerate(shapes.items()):
             if pairs:
                 axis.plot(*Ellipse(centre[pair], shape[np.ix_(pair, pair)]).boundary().T, label=name)
             else:
-                axis.errorbar(centre, number + 1, xerr=np.sqrt(np.abs(shape[0])), fmt="o", capsize=4, label=name)
-                axis.set_yticks([])
-        if solution is not None:
-            axis.plot(*[*solution[pair], 0][:2], "k+", markersize=10, label="true solution")
+                axis.errorbar(centre, number, xerr=np.sqrt(np.abs(shape[0])), fmt="o", capsize=4, label=name)
+                axis.set(yticks=[], ylim=(len(shapes) - 0.5, -0.5))
+        if solution is not None and pairs:
+            axis.plot(*solution[pair], "k+", markersize=10, label="true solution")
+        elif solution is not None:
+            axis.axvline(solution[0], color="black", linewidth=1, linestyle=":", label="true solution")
         axis.set(**dict(zip(["xlabel", "ylabel"], [plain(terms[j]) for j in pair], strict=False)))
     return _with_legend(figure)
 
