@@ -77,7 +77,7 @@ class Sums(Stateful):
 
     def replace(self, lanes: Mask, other: "Sums") -> None:
         for name in (*self.local, *self.shared):
-            getattr(self, name)[..., lanes] = getattr(other, name)
+            getattr(self, name)[..., slice(None) if lanes.all() else lanes] = getattr(other, name)
 
     def pool(self, network: Network, traffic: Traffic, count: int) -> Pooled:
         totals = network.consensus(self.gradient, self.hessian, self.scatter, self.fourth, traffic=traffic)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dsgt_mpi.arrays import Array
+from dsgt_mpi.arrays import Array, Mask
 from dsgt_mpi.network.world import World
 from dsgt_mpi.problems.kernels import Loss
 from dsgt_mpi.stateful import Stateful
@@ -17,6 +17,10 @@ MAX_DIM = 2_000
 
 Samples = tuple[NDArray[Any], ...]
 """The parts of a sample, each of shape (sample, hosted agent, …, lane)."""
+
+
+def in_lanes(samples: Samples, lanes: Mask) -> Samples:
+    return samples if lanes.all() else tuple(part.compress(lanes, axis=-1) for part in samples)
 
 
 class Truth(NamedTuple):

@@ -9,7 +9,7 @@ from dsgt_mpi.inference import verdict
 from dsgt_mpi.inference.methods.base import Estimate, Evidence
 from dsgt_mpi.inference.sums import Sums
 from dsgt_mpi.network.network import Network, Traffic
-from dsgt_mpi.problems.base import Samples
+from dsgt_mpi.problems.base import Samples, in_lanes
 from dsgt_mpi.tracking import steps, warm_up
 from dsgt_mpi.tracking.cohort import Cohort
 from dsgt_mpi.tracking.plan import Plan
@@ -67,9 +67,8 @@ class AutoCohort(Cohort):
         lanes = ~self.settled & bool(self.kept)
         if lanes.any():
             self.kept[:] = [tuple(map(np.concatenate, zip(*self.kept, strict=True)))]
-            samples = tuple(part if lanes.all() else part.compress(lanes, axis=-1) for part in self.kept[0])
             start = np.where(self.solved, self.sums.anchor, self.plan.origin[:, None])
-            sums, solved, bend = warm_up.fit(network, traffic, self.feed, samples, start.T[lanes])
+            sums, solved, bend = warm_up.fit(network, traffic, self.feed, in_lanes(self.kept[0], lanes), start.T[lanes])
             self.sums.replace(lanes, sums)
             self.solved[lanes], self.bend[lanes] = solved, bend
         return lanes

@@ -9,7 +9,7 @@ from dsgt_mpi.inference import newton
 from dsgt_mpi.inference.linalg import apply, quadratic, root
 from dsgt_mpi.inference.sums import Sums
 from dsgt_mpi.network.network import Network, Traffic
-from dsgt_mpi.problems.base import Feed, Samples
+from dsgt_mpi.problems.base import Feed, Samples, in_lanes
 
 MAX_PASSES = 100
 TOLERANCE = 0.3
@@ -30,13 +30,15 @@ def fit(network: Network, traffic: Traffic, feed: Feed, samples: Samples, start:
     """Newton's method along the graph, from ``start`` (lane, d)."""
     count, agents = samples[0].shape[:2]
 
-    sums = Sums(start.T, agents)
+    sums = Sums(np.full_like(start.T, np.nan), agents)
 
     def totals(point: Array) -> newton.Totals:
-        nonlocal sums
-        sums = Sums(point.T, agents)
-        with feed.guard(network.world):
-            sums.add(feed, samples, None, centring=True)
+        moved = (point != sums.anchor.T).any(axis=1)
+        if moved.any():
+            fresh = Sums(point[moved].T, agents)
+            with feed.guard(network.world):
+                fresh.add(feed, in_lanes(samples, moved), None, centring=True)
+            sums.replace(moved, fresh)
         scatter = sums.scatter + count * sums.centre[:, :, None] * sums.centre[:, None]
         return newton.Totals(*network.consensus(*map(by_lane, (sums.gradient, sums.hessian, scatter)), traffic=traffic))
 

@@ -1,0 +1,118 @@
+"""Calling a user's gradient and Hessian, and naming the agent and iteration when they go wrong.
+
+The functions get one row for each sample, stored by column, where NumPy's loops are long and fast.
+Here such arrays have the shape (…, sample, agent, lane).
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from dsgt_mpi.arrays import Array
+from dsgt_mpi.errors import InputError
+from dsgt_mpi.network.world import World
+from dsgt_mpi.problems.base import Feed, Samples, Share
+
+Function = Callable[..., Any]
+DIFFERENCE = 1e-6
+GROUP_NUMBERS = 2**17
+"""Samples go to the functions in groups whose Hessians have about this many numbers, so that they stay in cache."""
+
+
+def columns(part: Any) -> Any:
+    """(sample, agent, …, lane) as (…, sample, agent, lane)."""
+    return part.transpose(*range(2, part.ndim - 1), 0, 1, -1)
+
+
+def _rows(array: Any) -> Any:
+    rows = array.reshape(*array.shape[:-3], -1).transpose(-1, *range(array.ndim - 3))
+    rows.flags.writeable = False  # points and samples serve again
+    return rows
+
+
+class FunctionFeed(Feed):
+    def __init__(self, share: Share, gradient: Function, hessian: Function | None) -> None:
+        super().__init__(share)
+        self.functions: dict[str, Any] = {"gradient": gradient, "hessian": hessian}
+        self.failure: InputError | None = None
+
+    def where(self, agent: int, sample: int) -> str:
+        return f"agent {agent}, iteration {sample // self.share.batch_size + 1}"
+
+    @contextmanager
+    def guard(self, world: World) -> Iterator[None]:
+        with world.together():
+            if self.failure:
+                raise self.failure
+            yield
+
+    def in_loop(self, samples: Samples, path: Array, first: int, out: Array, world: World) -> Callable[[int], None]:
+        rows, points, target = [_rows(columns(part)) for part in samples], columns(path), columns(out)
+        x, length = np.empty(target.shape), target[0].size
+
+        def fill(t: int) -> None:
+            if self.failure:
+                return
+            x[...] = points[:, t + 1 : t + 2]
+            try:
+                sample = [part[t * length : (t + 1) * length] for part in rows]
+                target[...] = self._call("gradient", x, sample, first + t * len(out))
+            except InputError as error:  # the neighbours wait for this rank's messages, so it goes on to the `guard`
+                self.failure, out[...] = error, 0
+                world.expect(error)
+
+        return fill
+
+    def gradients(self, samples: Samples, points: Array, first: int | None, hessian: Array | None = None) -> Array:
+        count, (_, agents, dim, lanes) = len(samples[0]), points.shape
+        owner, gradients = np.arange(count) * len(points) // count, np.empty((count, agents, dim, lanes))
+        # Differences choose their step within a group, so for them it must not depend on the layout.
+        width = agents * lanes * dim if self.functions["hessian"] else self.share.all_agents * self.share.block
+        group = max(1, GROUP_NUMBERS // (width * dim))
+        for start in range(0, count, group):
+            some, number = slice(start, start + group), None if first is None else first + start
+            x, rows = columns(points).take(owner[some], axis=1), [_rows(columns(part[some])) for part in samples]
+            columns(gradients)[:, some] = self._call("gradient", x, rows, number)
+            if hessian is not None and self.functions["hessian"]:
+                hessian += self._call("hessian", x, rows, number).sum(axis=2).transpose(2, 0, 1, 3)
+            elif hessian is not None:
+                hessian += self._differences(x, rows, columns(gradients)[:, some]).transpose(2, 0, 1, 3)
+        return gradients
+
+    def _differences(self, x: Array, rows: list[Any], gradients: Array) -> Array:
+        """The sum of Hessians by forward differences. A step shrinks until the gradient changes by under 0.1%."""
+        total, sizes, hessian = gradients.sum(axis=1), np.abs(gradients).sum(axis=1), []
+        for j, reach in enumerate(np.abs(x).max(axis=1)):
+            step, origin = DIFFERENCE * (1 + reach), x[j].copy()
+            for attempt in range(4):
+                np.add(origin, step, out=x[j])
+                shifted = self._call("gradient", x, rows, None)
+                slight = np.abs(shifted[j] - gradients[j]).sum(axis=0) <= 1e-3 * sizes[j]
+                coarse = ~slight & (step > 1e-8 * reach)
+                if attempt == 3 or not coarse.any():
+                    break
+                step = np.where(coarse, np.maximum(step * 1e-3, 1e-9 * reach), step)
+            hessian.append((shifted.sum(axis=1) - total) / step)
+            x[j] = origin
+        return (hessian + np.swapaxes(hessian, 0, 1)) / 2
+
+    def _call(self, role: str, x: Array, rows: list[Any], first: int | None) -> Array:
+        flat = _rows(x)
+        shape = flat.shape + flat.shape[1:] * (role == "hessian")
+        returned = self.functions[role](flat, *rows)
+        result = np.asarray(returned)
+        if result.shape != shape or result.dtype.kind not in "fiub":
+            found = f"shape {result.shape}" if result.dtype.kind in "fiub" else f"{returned!r:.60}"
+            raise InputError(
+                f"{self.where(self.share.agents[0], first or 0)}: {role} returned {found}, but must return "
+                f"numbers of shape {shape}, with one row for each row of x"
+            )
+        if first is not None and not np.isfinite(result).all():
+            row = np.argwhere(~np.isfinite(result))[0, 0]
+            sample, agent, _ = map(int, np.unravel_index(row, x.shape[1:]))
+            value = "NaN" if np.isnan(result[row]).any() else "an infinite value"
+            at = np.array2string(flat[row], precision=4, threshold=6)
+            raise InputError(f"{self.where(self.share.agents[agent], first + sample)}: {role} gave {value} at x = {at}")
+        return result.T.reshape(*shape[1:], *x.shape[1:])
