@@ -23,7 +23,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 SOURCES = ["compiled", "problems.losses", "problems.kernels", "tracking.loop", "inference.products"]
 """Every module with compiled code. Numba overlooks edits to a callee, so an edit to any renews the whole cache."""
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc"},
+    "no_cfunc_wrapper": True,
+}
 _jit: Any = partial(numba.njit, **_OPTIONS)
 _kernels: list[Any] = []
 _config: Any = numba.config

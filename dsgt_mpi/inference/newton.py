@@ -26,7 +26,7 @@ class Solution(NamedTuple):
 
 
 @np.errstate(all="ignore")  # a trial point may overflow, and is then refused
-def solve(evaluate: Callable[[Array], Totals], start: Array, tolerance: float, max_passes: int) -> Solution:
+def solve(evaluate: Callable[[Array], Totals], start: Array, tolerance: float | Array, max_passes: int) -> Solution:
     """Minimise convex sums from ``start`` (problems, d), until the error is ``tolerance`` standard errors.
 
     Steps are damped as (H + μ S)⁻¹ G. S has the gradient's units, and stays informative where H vanishes.

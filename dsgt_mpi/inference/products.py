@@ -16,7 +16,7 @@ def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridg
         return
     for a in range(agents):
         rows = values[:, a] * np.sqrt(weights[:, a, None]) if weights.size else values[:, a]
-        rows = np.ascontiguousarray(rows.transpose(2, 0, 1))
+        rows = rows.transpose(2, 0, 1) if lanes == 1 else rows.transpose(2, 0, 1).copy()
         total[a] += (rows.mT @ rows).transpose(1, 2, 0)
     total.reshape(agents, dim * dim, lanes)[:, :: dim + 1] += ridge
 

@@ -3,6 +3,7 @@
 From them, consensus gives the corrected estimate anchor − H⁻¹G and its sandwich covariance.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from dsgt_mpi.inference.laws import Law
 from dsgt_mpi.inference.linalg import apply, diagonal, invert, quadratic, sandwich
 from dsgt_mpi.inference.products import add_powers, add_products
 from dsgt_mpi.network.network import Network, Traffic
-from dsgt_mpi.problems.base import Feed, Samples
+from dsgt_mpi.problems.base import Feed, Samples, everywhere
 from dsgt_mpi.stateful import Stateful
 
 
@@ -58,16 +59,25 @@ class Sums(Stateful):
         self.gradient, self.fourth, self.centre = np.zeros((3, agents, dim, lanes))
         self.hessian, self.scatter = np.zeros((2, agents, dim, dim, lanes))
 
-    def add(self, feed: Feed, samples: Samples, first: int | None, centring: bool = False) -> None:
-        """Products are taken about ``centre``, the agent's mean gradient; ``centring`` takes it from these samples."""
-        points = np.broadcast_to(self.anchor, (1, *self.gradient.shape)).copy()
-        gradients = feed.gradients(samples, points, first, self.hessian)
-        if centring:
+    @classmethod
+    def of(cls, feed: Feed, chunks: Sequence[Samples], anchor: Array) -> "Sums":
+        """Of these samples alone, and centred at each agent's mean gradient on them."""
+        sums, count = cls(anchor, chunks[0][0].shape[1]), sum(len(samples[0]) for samples in chunks)
+        for number, samples in enumerate(chunks):
+            sums.add(feed, samples, None, recentre=not number)
+        shift = sums.gradient / count - sums.centre
+        sums.scatter -= count * shift[:, :, None] * shift[:, None]
+        sums.scatter *= count / max(count - 1, 1)
+        sums.centre += shift
+        return sums
+
+    def add(self, feed: Feed, samples: Samples, first: int | None, recentre: bool = False) -> None:
+        """Products are taken about ``centre``, which stands for the agent's mean gradient."""
+        gradients = feed.gradients(samples, everywhere(self.anchor, len(self.gradient)), first, self.hessian)
+        if recentre:
             self.centre[...] = gradients.mean(axis=0)
         add_powers(self.gradient, self.fourth, gradients, self.centre)
         add_products(self.scatter, gradients)
-        if centring:
-            self.scatter *= len(gradients) / max(len(gradients) - 1, 1)
 
     def move(self, anchor: Array, count: int) -> None:
         """Carry the gradients of ``count`` samples to a new anchor, to first order."""

@@ -60,7 +60,7 @@ def _bias(bend: Array, distance: Array | float, rows: int, dim: int) -> Array:
 def settled(pooled: Pooled, bend: Array, rows: int) -> Mask:
     """Whether later samples can be added to these sums to first order."""
     dim = pooled.point.shape[1]
-    return pooled.noisy & (pooled.freedom.min(axis=1) >= 12) & (_bias(bend, dim, rows, dim) < 0.025)
+    return pooled.noisy & (pooled.freedom.min(axis=1) >= 12) & (_bias(bend, dim, rows, dim) < 0.04)
 
 
 def of_sums(pooled: Pooled, solved: Mask, bend: Array, rows: int) -> Flags:

@@ -19,8 +19,13 @@ Samples = tuple[NDArray[Any], ...]
 """The parts of a sample, each of shape (sample, hosted agent, …, lane)."""
 
 
-def in_lanes(samples: Samples, lanes: Mask) -> Samples:
-    return samples if lanes.all() else tuple(part.compress(lanes, axis=-1) for part in samples)
+def in_lanes(chunks: list[Samples], lanes: Mask) -> list[Samples]:
+    return chunks if lanes.all() else [tuple(part.compress(lanes, axis=-1) for part in samples) for samples in chunks]
+
+
+def everywhere(point: Array, agents: int) -> Array:
+    """A point (d, lane), as the ``points`` of `Feed.gradients`."""
+    return np.broadcast_to(point, (1, agents, *point.shape)).copy()
 
 
 class Truth(NamedTuple):

@@ -80,11 +80,17 @@ def _draw(
         else:
             for i in range(dim * width):
                 z[i] = rng.standard_normal()
+        total = 0.0
         for j in range(dim):
             low, size, coefficient = location[a, j], scale[a, j], coefficients[a, j]
             for i in range(np.uintp(width)):
                 features[s, a, j, start + i] = w = low + size * z[np.uintp(j * width) + i]
-                eta[i] = (eta[i] if j else 0.0) + coefficient * w
+                if width == 1:  # in a register
+                    total += coefficient * w
+                else:
+                    eta[i] = (eta[i] if j else 0.0) + coefficient * w
+        if width == 1:
+            eta[0] = total
         _responses(rng, family, noise[a], eta, width)
         for i in range(np.uintp(width)):
             responses[s, a, start + i] = eta[i]
@@ -111,12 +117,34 @@ def draw(
         for first in range(0, lanes, block):
             for word in range(len(live)):
                 live[word] = streams[a, word, first]
-            if block == 1:  # a constant, so that the loops over lanes compile away
-                _draw(rng, family, population, features, responses, z, eta, a, first, 1)
+            if lanes == 1:  # a constant, so that the loops over lanes compile away
+                _draw(rng, family, population, features, responses, z, eta, a, 0, 1)
             else:
                 _draw(rng, family, population, features, responses, z, eta, a, first, min(block, lanes - first))
             for word in range(len(live)):
                 streams[a, word, first] = live[word]
+
+
+@inline
+def lane_dots(left: Array4, at: tuple[int, int], right: Array4, to: tuple[int, int], out: Array1, lanes: int) -> None:
+    """The dot product of left[at] and right[to], both (d, lane), in each lane."""
+    (a, b), (c, e), dim = at, to, left.shape[2]
+    if lanes == 1:
+        total = 0.0
+        for j in range(dim):
+            total += left[a, b, j, 0] * right[c, e, j, 0]
+        out[0] = total
+        return
+    odd = dim % 4
+    for j in range(odd):
+        for lane in range(lanes):
+            out[lane] = (out[lane] if j else 0.0) + left[a, b, j, lane] * right[c, e, j, lane]
+    for j in range(odd, dim, 4):  # four terms for each load and store of the sum
+        for lane in range(lanes):
+            total = out[lane] if j else 0.0
+            for k in range(4):
+                total += left[a, b, j + k, lane] * right[c, e, j + k, lane]
+            out[lane] = total
 
 
 @inline
@@ -144,11 +172,7 @@ def _differentiate(
     for s in range(count):
         p = s * len(points) // count
         for a in range(agents):
-            for lane in range(lanes):
-                slopes[lane] = features[s, a, 0, lane] * points[p, a, 0, lane]
-            for j in range(1, dim):
-                for lane in range(lanes):
-                    slopes[lane] += features[s, a, j, lane] * points[p, a, j, lane]
+            lane_dots(features, (s, a), points, (p, a), slopes, lanes)
             if family == GAUSSIAN:  # apart from the rest, so that this loop runs in vectors
                 for lane in range(lanes):
                     slope, curvature = _derivatives(GAUSSIAN, slopes[lane], responses[s, a, lane])
@@ -157,9 +181,11 @@ def _differentiate(
                 for lane in range(lanes):
                     slope, curvature = _derivatives(family, slopes[lane], responses[s, a, lane])
                     slopes[lane], curvatures[s, a, lane] = weight * slope, weight * curvature
+            only = slopes[0]
             for j in range(dim):
                 for lane in range(lanes):
-                    gradients[s, a, j, lane] = slopes[lane] * features[s, a, j, lane] + penalty * points[p, a, j, lane]
+                    slope = only if lanes == 1 else slopes[lane]
+                    gradients[s, a, j, lane] = slope * features[s, a, j, lane] + penalty * points[p, a, j, lane]
 
 
 @kernel
@@ -168,7 +194,8 @@ def differentiate(
 ) -> None:
     """Each sample's gradient, and its second derivative in η. The samples are divided evenly among the points."""
     slopes = scratch(features.shape[3])
-    if len(slopes) == 1:  # a constant, so that the loops over lanes compile away
+    if features.shape[3] == 1 and points.shape[3] == 1 and gradients.shape[3] == 1:
+        # A constant, so that the loops over lanes compile away
         _differentiate(loss, features, responses, points, gradients, curvatures, slopes, 1)
     else:
         _differentiate(loss, features, responses, points, gradients, curvatures, slopes, len(slopes))

@@ -66,9 +66,14 @@ class AutoCohort(Cohort):
         """Fit the lanes that are not settled to the kept samples, and say which they were."""
         lanes = ~self.settled & bool(self.kept)
         if lanes.any():
-            self.kept[:] = [tuple(map(np.concatenate, zip(*self.kept, strict=True)))]
-            start = np.where(self.solved, self.sums.anchor, self.plan.origin[:, None])
-            sums, solved, bend = warm_up.fit(network, traffic, self.feed, in_lanes(self.kept[0], lanes), start.T[lanes])
+            start = np.tile(self.plan.origin, (len(lanes), 1))
+            if self.solved.any():
+                pooled = self.sums.pool(network, traffic, self.iterations * self.plan.batch_size)
+                near = pooled.distance(pooled.anchor) < 4 * self.plan.dim
+                start[self.solved] = np.where(near[:, None], pooled.point, pooled.anchor)[self.solved]
+            sums, solved, bend = warm_up.fit(
+                network, traffic, self.feed, in_lanes(self.kept, lanes), start[lanes], self.solved[lanes]
+            )
             self.sums.replace(lanes, sums)
             self.solved[lanes], self.bend[lanes] = solved, bend
         return lanes

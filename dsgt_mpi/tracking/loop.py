@@ -9,7 +9,7 @@ import numpy as np
 from dsgt_mpi.arrays import Array1, Array2, Array3, Array4
 from dsgt_mpi.compiled import call_python, inline, kernel, scratch
 from dsgt_mpi.network.network import Mixing
-from dsgt_mpi.problems.kernels import Loss, differentiate
+from dsgt_mpi.problems.kernels import Loss, differentiate, lane_dots
 
 
 @kernel
@@ -39,39 +39,28 @@ def mix(mixing: Mixing, buffer: Array2, mixed: Array2) -> None:
 
 
 @inline
-def _multiply(matrix: Array3, state: Array4, moves: Array3, lanes: int) -> None:
+def _multiply(matrix: Array4, state: Array4, moves: Array4, row: Array1, lanes: int) -> None:
     """moves = P y"""
-    agents, dim, _ = moves.shape
-    for a in range(agents):
-        for i in range(dim):
+    for i in range(moves.shape[2]):
+        for a in range(moves.shape[1]):
+            lane_dots(matrix, (0, i), state, (a, 1), row, lanes)
             for lane in range(lanes):
-                moves[a, i, lane] = matrix[i, 0, lane] * state[a, 1, 0, lane]
-            for j in range(1, 1 + (dim - 1) % 4):
-                for lane in range(lanes):
-                    moves[a, i, lane] += matrix[i, j, lane] * state[a, 1, j, lane]
-            for j in range(1 + (dim - 1) % 4, dim, 4):
-                for lane in range(lanes):
-                    total = moves[a, i, lane]
-                    for k in range(4):
-                        total += matrix[i, j + k, lane] * state[a, 1, j + k, lane]
-                    moves[a, i, lane] = total
+                moves[0, a, i, lane] = row[lane]
 
 
 @inline
-def _shorten(reach: Array1, step: float, state: Array4, moves: Array3, squares: Array1, lanes: int) -> None:
+def _shorten(reach: Array1, step: float, state: Array4, moves: Array4, squares: Array1, lanes: int) -> None:
     """Scale down the moves whose step² · yᵀP y is over ``reach``."""
-    agents, dim, _ = moves.shape
+    _, agents, dim, _ = moves.shape
     for a in range(agents):
-        for i in range(dim):
-            for lane in range(lanes):
-                squares[lane] = (squares[lane] if i else 0.0) + moves[a, i, lane] * state[a, 1, i, lane]
+        lane_dots(moves, (0, a), state, (a, 1), squares, lanes)
         over = False
         for lane in range(lanes):
             over |= step * step * squares[lane] > reach[lane]
         for lane in range(lanes if over else 0):
             if step * step * squares[lane] > reach[lane]:
                 for i in range(dim):
-                    moves[a, i, lane] *= np.sqrt(reach[lane] / squares[lane]) / step
+                    moves[0, a, i, lane] *= np.sqrt(reach[lane] / squares[lane]) / step
 
 
 @kernel
@@ -101,25 +90,28 @@ def advance(
     """
     size, agents, dim, lanes = batch.shape
     width, state = dim * lanes, buffer.reshape(len(buffer), 2, dim, lanes)
-    mixed, moves = scratch(agents * 2 * width).reshape(agents, -1), scratch(agents * width).reshape(agents, dim, lanes)
+    mixed, moves = (
+        scratch(agents * 2 * width).reshape(agents, -1),
+        scratch(agents * width).reshape(1, agents, dim, lanes),
+    )
     curvatures, squares = scratch(size * agents * lanes).reshape(size, agents, lanes), scratch(lanes)
     new, points = batch.reshape(size, agents, width), path.reshape(len(path), agents, width)
     deltas, flat_moves = changes.reshape(len(changes), agents, width), moves.reshape(agents, width)
-    y = np.uintp(width)
+    matrix, y = preconditioner.reshape(1, len(preconditioner), dim, lanes), np.uintp(width)
     for t in range(len(steps)):
         if exchange:
             call_python(exchange, t)
         mix(mixing, buffer, mixed)
 
         step = steps[t]
-        if preconditioner.size and lanes == 1:
+        if preconditioner.size and state.shape[3] == 1 and moves.shape[3] == 1:
             if dim < 8:
-                _multiply(preconditioner, state, moves, 1)
+                _multiply(matrix, state, moves, squares, 1)
             else:
                 np.dot(buffer[:agents, width:].copy(), preconditioner.reshape(dim, dim), flat_moves)
             _shorten(reach, step, state, moves, squares, 1)
         elif preconditioner.size:
-            _multiply(preconditioner, state, moves, lanes)
+            _multiply(matrix, state, moves, squares, lanes)
             _shorten(reach, step, state, moves, squares, lanes)
         for a in range(agents):
             for c in range(y):

@@ -12,6 +12,7 @@ from dsgt_mpi.inference.methods.base import Estimate, Evidence
 from dsgt_mpi.inference.products import add_products
 from dsgt_mpi.inference.verdict import Flags
 from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.problems.base import everywhere
 from dsgt_mpi.tracking.cohort import Cohort
 from dsgt_mpi.tracking.plan import Plan
 
@@ -80,7 +81,7 @@ class PaperCohort(Cohort):
         self.scatter -= self._ends()
 
     def _origin(self) -> Array:
-        return np.broadcast_to(self.plan.origin[:, None], (1, *self.tracker.x.shape)).copy()
+        return everywhere(np.outer(self.plan.origin, np.ones(len(self.lanes))), len(self.tracker.x))
 
     def _pilot(self, gradients: Array) -> None:
         self.pilot_squares += np.einsum("sajl,sajl->al", gradients, gradients)

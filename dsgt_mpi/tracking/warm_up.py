@@ -9,11 +9,11 @@ from dsgt_mpi.inference import newton
 from dsgt_mpi.inference.linalg import apply, quadratic, root
 from dsgt_mpi.inference.sums import Sums
 from dsgt_mpi.network.network import Network, Traffic
-from dsgt_mpi.problems.base import Feed, Samples, in_lanes
+from dsgt_mpi.problems.base import Feed, Samples, everywhere, in_lanes
 
 MAX_PASSES = 100
 TOLERANCE = 0.3
-"""In standard errors. The corrected estimate takes one more step."""
+"""In standard errors. Under separation the error never falls below 1."""
 
 
 class Fit(NamedTuple):
@@ -26,23 +26,24 @@ class Fit(NamedTuple):
     """
 
 
-def fit(network: Network, traffic: Traffic, feed: Feed, samples: Samples, start: Array) -> Fit:
-    """Newton's method along the graph, from ``start`` (lane, d)."""
-    count, agents = samples[0].shape[:2]
+def fit(network: Network, traffic: Traffic, feed: Feed, chunks: list[Samples], start: Array, exists: Mask) -> Fit:
+    """Newton's method along the graph, from ``start`` (lane, d).
+
+    The corrected estimate takes one more step, so where a minimum is known to exist, a rough fit is enough.
+    """
+    count, agents = sum(len(samples[0]) for samples in chunks), len(network.hosted)
 
     sums = Sums(np.full_like(start.T, np.nan), agents)
 
     def totals(point: Array) -> newton.Totals:
         moved = (point != sums.anchor.T).any(axis=1)
         if moved.any():
-            fresh = Sums(point[moved].T, agents)
             with feed.guard(network.world):
-                fresh.add(feed, in_lanes(samples, moved), None, centring=True)
-            sums.replace(moved, fresh)
+                sums.replace(moved, Sums.of(feed, in_lanes(chunks, moved), point[moved].T))
         scatter = sums.scatter + count * sums.centre[:, :, None] * sums.centre[:, None]
         return newton.Totals(*network.consensus(*map(by_lane, (sums.gradient, sums.hessian, scatter)), traffic=traffic))
 
-    solution = newton.solve(totals, start, TOLERANCE, MAX_PASSES)
+    solution = newton.solve(totals, start, TOLERANCE * np.where(exists, np.sqrt(start.shape[1]), 1), MAX_PASSES)
     point = np.where(solution.converged[:, None], solution.point, start)
     if (point != sums.anchor.T).any():
         totals(point)
@@ -53,8 +54,8 @@ def fit(network: Network, traffic: Traffic, feed: Feed, samples: Samples, start:
     for signs in (np.ones(dim), np.resize([-1.0, 1.0], dim)):
         offset = apply(factor, signs)
         with feed.guard(network.world):
-            probe = np.broadcast_to((point + offset).T, (1, *sums.gradient.shape)).copy()
-            change = feed.gradients(samples, probe, None).sum(axis=0) - sums.gradient
+            probe = everywhere((point + offset).T, agents)
+            change = sum(feed.gradients(samples, probe, None).sum(axis=0) for samples in chunks) - sums.gradient
         departure = network.consensus(change, traffic=traffic)[0].T - apply(pooled.hessian, offset)
         errors.append(quadratic(pooled.precision, departure))
     error = np.clip(np.nan_to_num(np.mean(errors, axis=0), nan=1e12), 0, 1e12)
