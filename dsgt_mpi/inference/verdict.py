@@ -31,7 +31,7 @@ REASONS = {
     "and check the gradient, that the start is sensible, and that no two parameters do the same job",
     Flag.NO_NOISE: "the gradient has shown no noise in some direction, so S is singular; run more iterations, "
     "and check that every parameter is affected by the samples",
-    Flag.FEW_SAMPLES: "a few samples dominate the gradient's noise, so S and H are poorly determined; "
+    Flag.FEW_SAMPLES: "there are few samples, or a few dominate the gradient's noise, so S and H are poorly determined; "
     "run more iterations",
     Flag.CURVED: "the loss is far from quadratic over the region, so the transient is not over; run more iterations",
     Flag.WARMING_UP: f"the warm-up has left no iterates to average; {_OR_CORRECTED}",
@@ -63,10 +63,11 @@ def settled(pooled: Pooled, bend: Array, rows: int) -> Mask:
     return pooled.noisy & (pooled.freedom.min(axis=1) >= 12) & (_bias(bend, dim, rows, dim) < 0.04)
 
 
-def of_sums(pooled: Pooled, solved: Mask, bend: Array, rows: int) -> Flags:
-    dim = pooled.point.shape[1]
+def of_sums(pooled: Pooled, solved: Mask, bend: Array, samples: int, agents: int) -> Flags:
+    dim, rows = pooled.point.shape[1], samples * agents
+    few = (pooled.freedom.min(axis=1) < 6) | (rows - agents < 15 + 10 * dim)
     straight = _bias(bend, np.maximum(pooled.distance(pooled.anchor), dim), rows, dim) < 0.3
-    faults = [~(solved & pooled.curved), ~pooled.noisy, pooled.freedom.min(axis=1) < 6, ~straight]
+    faults = [~(solved & pooled.curved), ~pooled.noisy, few, ~straight]
     return np.select(faults, [Flag.NO_MINIMUM, Flag.NO_NOISE, Flag.FEW_SAMPLES, Flag.CURVED]).astype(np.int8)
 
 

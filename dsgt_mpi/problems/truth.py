@@ -4,6 +4,8 @@ import numpy as np
 from scipy import special
 
 from dsgt_mpi.arrays import Array, Indices
+from dsgt_mpi.errors import require
+from dsgt_mpi.inference import newton
 from dsgt_mpi.inference.linalg import invert, sandwich
 from dsgt_mpi.problems import losses
 from dsgt_mpi.problems.base import Truth
@@ -17,15 +19,15 @@ NODES = 64
 
 def solve(loss: Loss, kinds: Population, counts: Indices) -> Truth:
     """Newton's method on the expected loss, with ``counts`` agents of each kind."""
-    moments, point = _uniform if kinds.uniform else _normal, np.zeros(kinds.location.shape[1])
-    for _ in range(50):
-        each = [moments(loss, point, *kind) for _, *kind in zip(counts, *kinds[1:], strict=False)]
-        gradient, hessian, scatter = (np.tensordot(counts.astype(float), part, 1) for part in zip(*each, strict=True))
-        bread = invert(hessian)[0]
-        point = point - bread @ gradient
-        if gradient @ invert(scatter)[0] @ gradient < 1e-20:
-            break
-    return Truth(point, sandwich(bread, scatter))
+    moments = _uniform if kinds.uniform else _normal
+
+    def totals(points: Array) -> newton.Totals:
+        each = [moments(loss, points[0], *kind) for _, *kind in zip(counts, *kinds[1:], strict=False)]
+        return newton.Totals(*(np.tensordot(counts[None], part, 1) for part in zip(*each, strict=True)))
+
+    found = newton.solve(totals, kinds.coefficients.mean(axis=0, keepdims=True), tolerance=1e-9, max_passes=100)
+    require(found.converged, "this problem's solution cannot be computed accurately; choose milder parameters")
+    return Truth(found.point[0], sandwich(invert(found.totals.hessian[0])[0], found.totals.scatter[0]))
 
 
 def _uniform(loss: Loss, x: Array, location: Array, scale: Array, coefficients: Array, noise: float) -> Moments:

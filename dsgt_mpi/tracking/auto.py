@@ -125,7 +125,7 @@ class AutoCohort(Cohort):
             pooled.point[None],
             verdict.Signs(
                 pooled,
-                verdict.of_sums(pooled, now.solved, now.bend, samples * self.plan.agents),
+                verdict.of_sums(pooled, now.solved, now.bend, samples, self.plan.agents),
                 1 / (self.step_share * steps.schedule(self.iterations)),
                 self.iterations > self.plan.warm_up,
             ),
