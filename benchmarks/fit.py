@@ -2,11 +2,8 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import dsgt_mpi
+from benchmarks.harness import Row, best, python
 
 FLIGHTS_FORMULA = "arr_delay ~ dep_delay + distance + hour + carrier"
 FLIGHTS_PEER = """
@@ -27,15 +25,6 @@ print(fit.summary())
 with open(out, "w") as file:
     json.dump({"terms": list(fit.params.index), "estimate": list(fit.params), "std_error": list(fit.bse)}, file)
 """
-
-
-def _best(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        answer = work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), answer
 
 
 def _assert_agree(ours: Any, theirs: Any) -> None:
@@ -73,7 +62,7 @@ def logistic(rows: int = 2_000_000, columns: int = 20, repeats: int = 3) -> dict
         fit = sm.Logit(y, with_intercept).fit(cov_type="HC0", disp=False)
         return fit.params, fit.bse
 
-    timed = {work.__name__: _best(work, repeats) for work in (dsgt, glum, statsmodels, statsmodels_logit)}
+    timed = {work.__name__: best(work, repeats) for work in (dsgt, glum, statsmodels, statsmodels_logit)}
     for _, answer in timed.values():
         _assert_agree(timed["dsgt"][1], answer)
     return {name: seconds for name, (seconds, _) in timed.items()}
@@ -81,18 +70,36 @@ def logistic(rows: int = 2_000_000, columns: int = 20, repeats: int = 3) -> dict
 
 def flights(repeats: int = 3) -> dict[str, float]:
     """The whole process, against pandas and statsmodels. Empty without the folder ``$DSGT_CASES/flights``."""
-    files = sorted(Path(os.environ.get("DSGT_CASES", "../shared/cases"), "flights").glob("*.csv"))
+    files = sorted(Path(os.environ.get("DSGT_CASES", "../shared/cases"), "flights").resolve().glob("*.csv"))
     if not files:
         return {}
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "fit.json")
 
         def run(*arguments: Any) -> Any:
-            subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+            python(*arguments)
             fit = json.loads(out.read_text())
             return np.array([fit["estimate"], fit["std_error"]])[:, np.argsort(fit["terms"])]
 
-        ours, our_fit = _best(lambda: run("-m", "dsgt_mpi", "fit", FLIGHTS_FORMULA, *files, "--json", out), repeats)
-        theirs, their_fit = _best(lambda: run("-c", FLIGHTS_PEER, FLIGHTS_FORMULA, out, *files), repeats)
+        ours, our_fit = best(lambda: run("-m", "dsgt_mpi", "fit", FLIGHTS_FORMULA, *files, "--json", out), repeats)
+        theirs, their_fit = best(lambda: run("-c", FLIGHTS_PEER, FLIGHTS_FORMULA, out, *files), repeats)
     _assert_agree(our_fit, their_fit)
     return {"dsgt": ours, "statsmodels": theirs}
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    seconds = logistic()
+    for key, name, goal in [
+        ("glum", "glum", 2),
+        ("statsmodels", "statsmodels' GLM", 10),
+        ("statsmodels_logit", "statsmodels' Logit", None),
+    ]:
+        yield Row("Logistic `fit`, 2 million rows × 20", seconds["dsgt"], name, seconds[key], goal)
+    if seconds := flights():
+        yield Row(
+            "`dsgt fit` on the flights, whole process",
+            seconds["dsgt"],
+            "pandas and statsmodels",
+            seconds["statsmodels"],
+            2,
+        )

@@ -26,7 +26,7 @@ SOURCES = ["compiled", "problems.losses", "problems.kernels", "tracking.loop", "
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
-    "fastmath": {"contract", "reassoc"},
+    "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
 }
 _jit: Any = partial(numba.njit, **_OPTIONS)
@@ -40,9 +40,14 @@ def kernel(function: F) -> F:
     return _kernels[-1]
 
 
-def inline(function: F) -> F:
+def inline(function: F, **more: Any) -> F:
     """A part of a kernel. It allocates nothing, and so need not count references to arrays."""
-    return _jit(forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
+    return _jit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **more)(function)
+
+
+def reordered(function: F) -> F:
+    """A part of a kernel whose sums may be taken in any order, and so in vectors."""
+    return inline(function, fastmath={"contract", "reassoc"})
 
 
 @_jit

@@ -1,6 +1,8 @@
-"""Writing files so that a failure loses nothing."""
+"""Finding files, and writing them so that a failure loses nothing."""
 
+import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +10,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dsgt_mpi.errors import InputError, require
+
+RANK = re.compile(r"\{rank(?::(0\d+)d?)?\}")
+
+
+def matching(pattern: str) -> list[str]:
+    """The files of a name, a glob, or a ``{rank}`` pattern for any rank; if there are none, the pattern itself."""
+    found = [] if os.path.lexists(pattern) else glob.glob(RANK.sub("[0-9]*", pattern))  # noqa: PTH207
+    return sorted(found) or [pattern]
 
 
 @contextmanager

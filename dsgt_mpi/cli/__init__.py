@@ -1,7 +1,10 @@
 """The ``dsgt`` command: parsing, output and exit status. Nothing heavy is imported until a command runs."""
 
 import argparse
+import atexit
+import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
@@ -40,6 +43,7 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _set_up_process()
     options: dict[str, Any] = {}
     refusal = None
     try:
@@ -60,6 +64,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _set_up_process() -> None:
+    """Idle BLAS threads, and collecting garbage among the libraries' objects, would be a third of a short job."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _execute(options: dict[str, Any], refusal: InputError | None) -> None:
@@ -91,7 +104,8 @@ def _check_outputs(outputs: list[Path], options: dict[str, Any]) -> None:
     graphs, problems = (
         [value] if isinstance(value := options.get(key, []), str) else value for key in ("graph", "problem")
     )
-    inputs = [*options.get("sites", []), *graphs, *(problem.rpartition(":")[0] for problem in problems)]
+    sites = [name for site in options.get("sites", []) for name in files.matching(site)]
+    inputs = [*sites, *graphs, *(problem.rpartition(":")[0] for problem in problems)]
     taken = {Path(name).resolve() for name in inputs}
     if "checkpoint" in options:
         taken.add((options["checkpoint"] / "checkpoint.json").resolve())

@@ -16,6 +16,11 @@ def outer(left: Array, right: Array) -> Array:
     return left[..., :, None] * right[..., None, :]
 
 
+def gram(matrix: Array) -> Array:
+    """Unlike ``@``, `np.dot` lets other threads run even when the product is small."""
+    return np.dot(matrix.T, matrix)
+
+
 def apply(matrix: Array, vector: Array) -> Array:
     return (matrix @ vector[..., None])[..., 0]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from dsgt_mpi.arrays import Array, Array2, Array3, Array4
 from dsgt_mpi.compiled import inline, kernel, scratch
+from dsgt_mpi.inference.linalg import gram
 
 _UNWEIGHTED = np.empty((0, 0, 0))
 
@@ -14,10 +15,11 @@ def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridg
     if dim <= (40 if lanes >= 8 else 6):
         _add_products(total, values, weights, ridge)
         return
+    roots = np.sqrt(weights)
     for a in range(agents):
-        rows = values[:, a] * np.sqrt(weights[:, a, None]) if weights.size else values[:, a]
-        rows = rows.transpose(2, 0, 1) if lanes == 1 else rows.transpose(2, 0, 1).copy()
-        total[a] += (rows.mT @ rows).transpose(1, 2, 0)
+        for lane in range(lanes):
+            rows = values[:, a, :, lane]
+            total[a, :, :, lane] += gram(rows * roots[:, a, lane, None] if weights.size else rows.copy())
     total.reshape(agents, dim * dim, lanes)[:, :: dim + 1] += ridge
 
 

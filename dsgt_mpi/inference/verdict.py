@@ -31,8 +31,8 @@ REASONS = {
     "and check the gradient, that the start is sensible, and that no two parameters do the same job",
     Flag.NO_NOISE: "the gradient has shown no noise in some direction, so S is singular; run more iterations, "
     "and check that every parameter is affected by the samples",
-    Flag.FEW_SAMPLES: "there are few samples, or a few dominate the gradient's noise, so S and H are poorly determined; "
-    "run more iterations",
+    Flag.FEW_SAMPLES: "there are few samples, or a few dominate the gradient's noise, so S and H are poorly "
+    "determined; run more iterations",
     Flag.CURVED: "the loss is far from quadratic over the region, so the transient is not over; run more iterations",
     Flag.WARMING_UP: f"the warm-up has left no iterates to average; {_OR_CORRECTED}",
     Flag.TRANSIENT: "the agents' averages do not yet agree with the pooled gradients; run more iterations, "

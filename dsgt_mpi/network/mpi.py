@@ -15,6 +15,8 @@ from dsgt_mpi.errors import DsgtError, InputError, require
 from dsgt_mpi.network.watchdog import GRACE, TICK, Watchdog
 from dsgt_mpi.network.world import Routes, T, World, launcher, leads
 
+LARGE_MESSAGE = 2**16
+
 
 def _start(timeout: float) -> Any:
     """mpi4py's MPI module, initialised, once the library is known to suit the launcher."""
@@ -98,7 +100,9 @@ class MpiWorld(World):
             datatype.Free()
 
     def channel(self, own: Array, sends: Routes, ghosts: Array, receives: Routes) -> Callable[..., None]:
-        messages = self._message(own, sends, self.handles), self._message(ghosts, receives, self.handles)
+        # Another core reads a large message in place. One bulk copy takes those cache lines back faster than the loop.
+        outbox = own.copy() if own.nbytes >= LARGE_MESSAGE else own
+        messages = self._message(outbox, sends, self.handles), self._message(ghosts, receives, self.handles)
         watchdog = self.watchdog
         try:
             with watchdog:
@@ -110,6 +114,8 @@ class MpiWorld(World):
 
         def exchange(_: int) -> None:
             watchdog.waits += 1  # as `with watchdog`, without two calls in every round
+            if outbox is not own:
+                outbox[...] = own
             start()
             wait()
             watchdog.waits += 1

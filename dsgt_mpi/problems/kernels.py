@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.arrays import Array1, Array2, Array3, Array4, Words1, Words3
-from dsgt_mpi.compiled import inline, kernel, scratch
+from dsgt_mpi.compiled import inline, kernel, reordered, scratch
 from dsgt_mpi.problems import losses
 
 GAUSSIAN, BINOMIAL, POISSON, HUBER = range(4)
@@ -57,7 +57,7 @@ def _responses(rng: np.random.Generator, family: int, noise: float, eta: Array1,
             eta[i] += noise * (OUTLIER_SIZE if rng.random() < OUTLIER_SHARE else 1.0) * rng.standard_normal()
 
 
-@inline
+@reordered
 def _draw(
     rng: np.random.Generator,
     family: int,
@@ -125,7 +125,7 @@ def draw(
                 streams[a, word, first] = live[word]
 
 
-@inline
+@reordered
 def lane_dots(left: Array4, at: tuple[int, int], right: Array4, to: tuple[int, int], out: Array1, lanes: int) -> None:
     """The dot product of left[at] and right[to], both (d, lane), in each lane."""
     (a, b), (c, e), dim = at, to, left.shape[2]

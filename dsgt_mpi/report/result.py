@@ -2,9 +2,10 @@
 
 import os
 import platform
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 KINDS = {kind: f"{kind.title()}Result" for kind in ("run", "coverage", "sweep", "paper", "fit")}
+LIBRARIES = ("numpy", "scipy", "numba", "mpi4py", "formulaic", "pyarrow")
+"""A result records the versions of those that its job loaded."""
 MAX_DRAWN_EDGES = 2_000
 
 
@@ -53,7 +56,7 @@ def count(number: int, noun: str) -> str:
 
 
 def _versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba", "mpi4py")}
+    libraries = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
     return {"dsgt_mpi": __version__, "python": platform.python_version(), **libraries}
 
 

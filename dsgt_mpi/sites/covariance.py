@@ -4,9 +4,9 @@ import numpy as np
 
 from dsgt_mpi.arrays import Array, Array1, Array2
 from dsgt_mpi.errors import require
-from dsgt_mpi.inference.linalg import invert, outer, sandwich
+from dsgt_mpi.inference.linalg import gram, invert, outer, sandwich
 from dsgt_mpi.sites.objective import Objective
-from dsgt_mpi.sites.pool import Rows, gram
+from dsgt_mpi.sites.pool import Rows
 
 KINDS = {
     "hc0": "HC0 sandwich",

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from dsgt_mpi.arrays import Array, Array1, Array2
-from dsgt_mpi.inference.linalg import outer
+from dsgt_mpi.inference.linalg import gram, outer
 from dsgt_mpi.inference.newton import Totals
 from dsgt_mpi.sites.families import Family
-from dsgt_mpi.sites.pool import Pool, Rows, gram
+from dsgt_mpi.sites.pool import Pool, Rows
 
 
 @dataclass

@@ -4,9 +4,10 @@ import numpy as np
 
 from dsgt_mpi import compiled
 from dsgt_mpi.arrays import Array, Array1
+from dsgt_mpi.inference.linalg import gram
 from dsgt_mpi.problems.base import Feed, Model, Samples, Share
 from dsgt_mpi.sites.objective import Objective
-from dsgt_mpi.sites.pool import Rows, gram
+from dsgt_mpi.sites.pool import Rows
 from dsgt_mpi.tracking.auto import AutoCohort
 from dsgt_mpi.tracking.plan import Options, Plan
 

@@ -27,11 +27,6 @@ class Rows(NamedTuple):
         return Rows._make(part[start : start + BLOCK_ROWS] for part in self)
 
 
-def gram(matrix: Array2) -> Array2:
-    """Unlike ``@``, `np.dot` lets other threads run even when the product is small."""
-    return np.dot(matrix.T, matrix)
-
-
 @dataclass
 class Pool:
     network: Network

@@ -1,16 +1,13 @@
 """Which sites there are, and which of them this rank hosts."""
 
-import glob
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsgt_mpi.errors import require
+from dsgt_mpi.files import RANK, matching
 from dsgt_mpi.network.world import World
-
-RANK = re.compile(r"\{rank(?::(0\d+)d?)?\}")
 
 
 class Source(NamedTuple):
@@ -62,7 +59,7 @@ def _expand(source: Source, world: World) -> list[Source]:
     if world.size > 1 and RANK.search(source.name):
         names = [RANK.sub(lambda match: format(world.rank, match[1] or ""), source.name)]
     else:  # one process stands for every rank
-        names = sorted(glob.glob(RANK.sub("[0-9]*", source.name))) or [source.name]  # noqa: PTH207
+        names = matching(source.name)
     return [Source(name, Path(name)) for name in names]
 
 

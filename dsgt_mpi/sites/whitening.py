@@ -6,8 +6,9 @@ import numpy as np
 
 from dsgt_mpi.arrays import Array1, Array2, Mask
 from dsgt_mpi.errors import require
+from dsgt_mpi.inference.linalg import gram
 from dsgt_mpi.sites.labels import listing
-from dsgt_mpi.sites.pool import Pool, Rows, gram
+from dsgt_mpi.sites.pool import Pool, Rows
 
 COLLINEAR = 1e11
 """A term is collinear if the others give it to one part in this many."""

@@ -46,7 +46,7 @@ class AutoCohort(Cohort):
         stop, first = min(stop, epoch_end), done * plan.batch_size
         samples = self._draw(network, first, stop - done)
         if not self.settled.all() and epoch_end <= self.keep_until:
-            self.kept.append(samples)
+            self._keep(samples)
         if done < plan.warm_up:
             if not plan.model.compiled:  # a user's faults are named here, since the fit takes them for overflow
                 with self.feed.guard(network.world):
@@ -61,6 +61,12 @@ class AutoCohort(Cohort):
             traffic = Traffic()
             self._end_epoch(network, traffic)
             self.consensus += np.array([[traffic.rounds], [traffic.bytes_sent / len(self.lanes)]])
+
+    def _keep(self, samples: Samples) -> None:
+        """In whole chunks, so that the fit does not depend on where reports cut them."""
+        if self.iterations % self.plan.chunk:
+            samples = tuple(map(np.concatenate, zip(self.kept.pop(), samples, strict=True)))
+        self.kept.append(samples)
 
     def _refit(self, network: Network, traffic: Traffic) -> Mask:
         """Fit the lanes that are not settled to the kept samples, and say which they were."""

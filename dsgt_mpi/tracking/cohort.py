@@ -1,5 +1,6 @@
 """Some replications, side by side, on this rank's agents. A recipe is a kind of cohort."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
@@ -61,8 +62,11 @@ class Cohort(Stateful, ABC):
     @np.errstate(all="ignore")  # overflow is reported as divergence, or flagged
     def advance(self, network: Network, until: int, horizon: int) -> None:
         """Run up to iteration ``until``. The next report will be at ``horizon``."""
+        chunk = self.plan.chunk
+        if self.plan.model.compiled and len(self.lanes) > 2 * self.plan.block:
+            chunk //= math.gcd(chunk, 4)  # a whole wave must fit the cache too
         while self.iterations < until:
-            self._advance(network, min(until, (self.iterations // self.plan.chunk + 1) * self.plan.chunk), horizon)
+            self._advance(network, min(until, (self.iterations // chunk + 1) * chunk), horizon)
 
     @np.errstate(all="ignore")
     def report(self, network: Network, agents: int, traffic: Traffic) -> dict[str, Finding]:
