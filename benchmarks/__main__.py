@@ -1,11 +1,11 @@
-"""Print a table in Markdown: the ratios to peers and limits, unless other parts are named."""
+"""Print tables in Markdown: the ratios to peers and limits, unless other parts are named."""
 
 import argparse
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import fit, simulation
+from benchmarks import fit, growth, simulation
 from benchmarks.harness import markdown, python
 
 RATIOS = {
@@ -16,18 +16,23 @@ RATIOS = {
     "fit": fit.rows,
     "start": simulation.start_up,
 }
+TABLES = {"growth": growth.sizes, "features": growth.features, "cost": growth.cost_model}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("parts", nargs="*", help=f"any of {', '.join(RATIOS)}")
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(RATIOS | TABLES)}")
 parts = parser.parse_args().parts or list(RATIOS)
-if unknown := set(parts) - set(RATIOS):
+if unknown := set(parts) - set(RATIOS | TABLES):
     parser.error(f"unknown part {unknown.pop()}")
 
 python("-m", "dsgt_mpi", "run", "--iterations", 50)  # compiles, if need be
-rows = []
+ratios = []
 with tempfile.TemporaryDirectory() as folder:
     for part in parts:
-        for row in RATIOS[part](Path(folder)):
-            rows.append(row.cells())
-            print(f"measured: {row.work}, against {row.other}", file=sys.stderr, flush=True)
-print(markdown(["Work", "dsgt-mpi", "Against", "Its time", "Ratio", "Target"], rows))
+        print(f"measuring {part}", file=sys.stderr, flush=True)
+        if part in RATIOS:
+            ratios += [row.cells() for row in RATIOS[part](Path(folder))]
+        else:
+            header, *rows = TABLES[part](Path(folder))
+            print(markdown(header, rows), end="\n\n", flush=True)
+if ratios:
+    print(markdown(["Work", "dsgt-mpi", "Against", "Its time", "Ratio", "Target"], ratios))

@@ -58,6 +58,8 @@ def table1(folder: Path) -> Iterator[Row]:
         else:
             bare = peer("messages", weights, 2 * 3 * 500, 30000, ranks=20)["seconds"]
             yield Row("Table 1, `mpirun -n 20`", seconds, "its x and y messages", bare, 1.2, limit=True)
+            start_up = best(lambda: python("-m", "dsgt_mpi", "run", "--iterations", 50, ranks=20))[0]
+            yield Row("The same, less 20 start-ups", seconds - start_up, "its x and y messages", bare, limit=True)
 
 
 def _random_numbers() -> float:

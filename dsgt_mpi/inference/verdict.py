@@ -52,21 +52,21 @@ class Signs(NamedTuple):
     """Whether the warm-up is over."""
 
 
-def _bias(bend: Array, distance: Array | float, rows: int, dim: int) -> Array:
-    """The squared second-order error at this squared distance, against the spread of a χ² statistic."""
-    return (bend * distance) ** 2 / rows / np.sqrt(dim)
+def _bias(bend: Array, distance: Array | float, rows: int) -> Array:
+    """The second-order error of a step of this squared length, in squared standard errors."""
+    return (bend * distance) ** 2 / rows
 
 
 def settled(pooled: Pooled, bend: Array, rows: int) -> Mask:
     """Whether later samples can be added to these sums to first order."""
     dim = pooled.point.shape[1]
-    return pooled.noisy & (pooled.freedom.min(axis=1) >= 12) & (_bias(bend, dim, rows, dim) < 0.04)
+    return pooled.noisy & (pooled.freedom.min(axis=1) >= 12) & (_bias(bend, dim, rows) < 0.006 * dim)
 
 
 def of_sums(pooled: Pooled, solved: Mask, bend: Array, samples: int, agents: int) -> Flags:
     dim, rows = pooled.point.shape[1], samples * agents
     few = (pooled.freedom.min(axis=1) < 6) | (rows - agents < 15 + 10 * dim)
-    straight = _bias(bend, np.maximum(pooled.distance(pooled.anchor), dim), rows, dim) < 0.3
+    straight = _bias(bend, np.maximum(pooled.distance(pooled.anchor), dim), rows) < 0.3 * np.sqrt(dim)
     faults = [~(solved & pooled.curved), ~pooled.noisy, few, ~straight]
     return np.select(faults, [Flag.NO_MINIMUM, Flag.NO_NOISE, Flag.FEW_SAMPLES, Flag.CURVED]).astype(np.int8)
 

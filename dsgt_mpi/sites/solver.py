@@ -11,7 +11,7 @@ from dsgt_mpi.inference.linalg import invert
 from dsgt_mpi.sites.labels import listing
 from dsgt_mpi.sites.objective import Objective
 
-TOLERANCE, ONLINE_TOLERANCE = 1e-5, 0.5
+TOLERANCE, ONLINE_TOLERANCE = 1e-5, 0.9
 """In standard errors, over all terms together."""
 
 

@@ -63,7 +63,7 @@ class Cohort(Stateful, ABC):
     def advance(self, network: Network, until: int, horizon: int) -> None:
         """Run up to iteration ``until``. The next report will be at ``horizon``."""
         chunk = self.plan.chunk
-        if self.plan.model.compiled and len(self.lanes) > 2 * self.plan.block:
+        if self.plan.model.compiled and len(self.lanes) > 2 * self.plan.block * network.world.size:
             chunk //= math.gcd(chunk, 4)  # a whole wave must fit the cache too
         while self.iterations < until:
             self._advance(network, min(until, (self.iterations // chunk + 1) * chunk), horizon)

@@ -107,7 +107,7 @@ class Plan:
         agents, dim, size = self.agents, self.dim, self.batch_size
         self.warm_up = 0 if self.paper else max(-(-20 // size), -(-40 * dim // (agents * size)), 2)
         """Iterations whose samples are kept, to find the first point and the curvature."""
-        rows = 128 if dim > 40 else 32 if dim > 4 and self.model.compiled else 64
+        rows = 256 if dim > 40 else 32 if dim > 4 and self.model.compiled else 64
         rows = rows if agents <= 1000 else 16
         numbers = agents * dim * (4 * max(rows, size, self.warm_up * size) + (2 + 4 * len(self.methods)) * dim)
         require(
