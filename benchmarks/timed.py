@@ -8,7 +8,7 @@ import dsgt_mpi
 from dsgt_mpi.network.world import leads
 
 function, options = getattr(dsgt_mpi, sys.argv[1]), json.loads(sys.argv[2])
-dsgt_mpi.run(iterations=30, agents=options.get("agents"))
+dsgt_mpi.run(iterations=30)
 start = time.perf_counter()
 result = function(**options)
 seconds = time.perf_counter() - start

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from dsgt_mpi import options
-from dsgt_mpi.errors import NoRegionError
+from dsgt_mpi.errors import NoRegionError, require
 from dsgt_mpi.network.network import Network
 from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
 from dsgt_mpi.report.result import Layout
@@ -31,6 +31,7 @@ class Run:
         self._connection = comm, timeout
         self._given: Options = {"methods": "plugin", **given} if given.get("recipe") == "paper" else given
         self._cohorts: list[Cohort] = []
+        self._whole = True
 
     @property
     def iterations(self) -> int:
@@ -61,6 +62,7 @@ class Run:
             more = min(math.ceil(growth * self.iterations), limit - self.iterations)
 
     def _advance(self, iterations: int, folder: str | os.PathLike[str] | None, save_every: float) -> RunResult:
+        require(self._whole, "this run stopped in the middle of an iteration, and cannot go on; start a new one")
         with connect(*self._connection) as world:
             if not self._cohorts:
                 self._plan = Plan.agreed(world, self._given)
@@ -70,6 +72,8 @@ class Run:
                 horizon = self.iterations + options.whole(
                     "iterations", iterations, int(not self._cohorts), MAX_ITERATIONS
                 )
+                fixed = plan.paper and "batch-means" in plan.methods and self._cohorts and iterations
+                require(not fixed, "the paper's batches depend on the horizon, so a run with them cannot go on")
                 truth = plan.model.truth(plan.agents)
             job = {"command": "run", "iterations": horizon}
             with (
@@ -79,13 +83,13 @@ class Run:
                 cohorts = self._cohorts or crew.cohorts(range(1), [horizon])
                 saves.resume(cohorts)
                 (cohort,), resumed_from = cohorts, saves.manifest.iterations
-                self._cohorts = []  # a run that fails halfway through a chunk can only start again
+                self._cohorts, self._whole = cohorts, False
                 for mark in [*MARKS[horizon > MARKS].tolist(), horizon]:
                     for _ in crew.advance(cohorts, mark, horizon):
                         if cohort.iterations == mark and mark in MARKS:
                             self._trace[MARKS.searchsorted(mark)] = np.append(*cohort.tracker.spread(network))
                         saves.poll(0, cohorts, last=cohort.iterations == horizon)
-                self._cohorts = cohorts
+                self._whole = True
 
                 traffic = cohort.traffic()
                 findings = cohort.report(network, len(network.hosted), traffic)

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pytest
 
 from dsgt_mpi import fit
 
@@ -20,12 +21,13 @@ def coverage(draw, truth, **options):
     return np.mean(hits, axis=0)
 
 
-def test_hc0_on_rows_from_one_population():
+@pytest.mark.parametrize("online", [False, True])
+def test_hc0_on_rows_from_one_population(online):
     def overdispersed(rng, site):
         x = rng.uniform(-1, 1, SIZES[site])
         return {"x": x, "y": rng.poisson(np.exp(0.5 + 0.7 * x) * rng.gamma(2, 1 / 2, len(x)))}
 
-    np.testing.assert_allclose(coverage(overdispersed, [0.5, 0.7], family="poisson"), 0.95, atol=BOUND)
+    np.testing.assert_allclose(coverage(overdispersed, [0.5, 0.7], family="poisson", online=online), 0.95, atol=BOUND)
 
 
 def test_centring_per_site_on_sites_that_differ():

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dsgt_mpi.arrays import Array, Indices
-from dsgt_mpi.errors import require
 from dsgt_mpi.inference.laws import Law
 from dsgt_mpi.inference.methods.base import Estimate, Evidence, Method, Shape, total_of
 
@@ -40,7 +39,6 @@ class BatchMeans(Method):
 
     def update(self, path: Array, total: Array, count: int) -> None:
         edges, stop = self._cell_edges(count + len(path)), count + len(path)
-        require(stop <= edges[-1], "the paper's batches depend on the horizon, so they cannot be continued")
         for _ in range(int(edges[1] // self._cell_edges(count)[1]).bit_length() - 1):
             merged = self.cells[:, ::2] + self.cells[:, 1::2]
             self.cells[...] = np.concatenate([merged, np.zeros_like(merged)], axis=1)

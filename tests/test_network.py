@@ -1,0 +1,85 @@
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dsgt_mpi import InputError
+from dsgt_mpi.network.graphs import NAMED
+from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.network.weights import weights_for
+from dsgt_mpi.network.world import World
+
+graphs = st.builds(weights_for, st.sampled_from(sorted(NAMED)), st.integers(1, 40), st.integers(0, 99))
+
+
+@given(graphs)
+def test_metropolis_weights_and_their_gap(weights):
+    a, graph = weights.matrix.toarray(), nx.Graph(weights.edges.tolist())
+    assert all(a[i, j] == a[j, i] == 1 / (1 + max(graph.degree[i], graph.degree[j])) for i, j in graph.edges)
+    np.testing.assert_allclose(a.sum(axis=0), 1)
+    assert weights.gap == pytest.approx(1 - np.linalg.norm(a - 1 / len(a), 2))
+
+
+@given(graphs)
+def test_the_stable_step_is_the_edge_of_stability(weights):
+    a, unit = weights.matrix.toarray(), np.eye(weights.agents)
+
+    def radius(step):  # of the recursion for (x, y) under unit curvature
+        return np.abs(np.linalg.eigvals(np.block([[a, -step * unit], [a - unit, a - step * unit]]))).max()
+
+    assert radius(0.99 * weights.stable_step) < 1 + 1e-6 < radius(1.01 * weights.stable_step)
+
+
+@given(graphs)
+def test_consensus_is_the_exact_sum(weights):
+    values, traffic = np.arange(6.0 * weights.agents).reshape(-1, 2, 3), Traffic()
+    (total,) = Network(weights, World()).consensus(values, traffic=traffic)
+    np.testing.assert_array_equal(total, values.sum(axis=0))
+    assert traffic.rounds == 2 * nx.eccentricity(nx.from_scipy_sparse_array(weights.matrix), 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("ring", nx.cycle_graph(9)),
+        ("path", nx.path_graph(9)),
+        ("star", nx.star_graph(8)),
+        ("grid", nx.grid_2d_graph(3, 3)),
+        ("complete", nx.complete_graph(9)),
+        ("exponential", nx.circulant_graph(9, [1, 2, 4])),
+    ],
+)
+def test_named_graphs(name, expected):
+    assert weights_for(name, 9, 0).digest == weights_for(expected, None, 0).digest
+
+
+def test_a_large_ring_has_its_closed_form_gap():
+    assert weights_for("ring", 3000, 0).gap == pytest.approx(2 / 3 * (1 - np.cos(2 * np.pi / 3000)), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "text", ["0 1\n1 2\n", '\ufeffOur network\r\nfrom;to\r\n\r\n0;1\r\n"2";"1"\r\n', "0,1 # a link\n1,0\n1\t2"]
+)
+def test_edge_lists_as_people_save_them(tmp_path, text):
+    (tmp_path / "edges.csv").write_bytes(text.encode())
+    assert weights_for(tmp_path / "edges.csv", None, 0).digest == weights_for("path", 3, 0).digest
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [
+        (nx.Graph([(0, 1), (2, 3)]), "disconnected"),
+        (nx.DiGraph([(0, 1), (1, 0)]), "directed"),
+        (np.eye(3), "disconnected"),
+        ([[0.5, 0.5], [0.4, 0.6]], "not doubly stochastic"),
+        ([[0, 1], [1, 0]], "never mix"),
+        ((np.eye(3) + np.roll(np.eye(3), 1, 0)) / 2, "directed"),
+        ([[1.5, -0.5], [-0.5, 1.5]], "not negative"),
+        ("torus", "not one of random, ring"),
+        ("random:q=1", "no parameter 'q'"),
+    ],
+)
+def test_bad_graphs_are_refused(graph, message):
+    with pytest.raises(InputError, match=message):
+        weights_for(graph, None, 0)
