@@ -112,7 +112,7 @@ class Plan:
         numbers = agents * dim * (4 * max(rows, size, self.warm_up * size) + (2 + 4 * len(self.methods)) * dim)
         require(
             numbers <= MAX_NUMBERS,
-            f"{agents:,} agents in {dim:,} dimensions, with batch size {size:,}, need {numbers * 8e-9:,.0f} GB; "
+            f"{agents:,} agents in {dim:,} dimensions, with batch size {size:,}, need {numbers * 8e-9:,.1f} GB; "
             f"the limit is {MAX_NUMBERS * 8e-9:.0f} GB",
         )
         widest = min(64 if dim <= 8 else 32 if dim <= 40 else 1, 2**24 // numbers)
