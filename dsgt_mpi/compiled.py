@@ -20,7 +20,16 @@ from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-SOURCES = ["compiled", "problems.losses", "problems.kernels", "tracking.loop", "inference.products"]
+SOURCES = [
+    "compiled",
+    "inference.products",
+    "problems.losses",
+    "problems.derivatives",
+    "problems.sampling",
+    "tracking.mixing",
+    "tracking.preconditioning",
+    "tracking.loop",
+]
 """Every module with compiled code. Numba overlooks edits to a callee, so an edit to any renews the whole cache."""
 
 _OPTIONS: dict[str, Any] = {

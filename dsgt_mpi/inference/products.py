@@ -1,12 +1,34 @@
-"""Sums of powers and of outer products, over samples of shape (sample, agent, d, lane)."""
+"""Dot products, and sums of powers and of outer products, for arrays of shape (sample, agent, d, lane)."""
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array, Array2, Array3, Array4
-from dsgt_mpi.compiled import inline, kernel, scratch
+from dsgt_mpi.arrays import Array, Array1, Array2, Array3, Array4
+from dsgt_mpi.compiled import inline, kernel, reordered, scratch
 from dsgt_mpi.inference.linalg import gram
 
 _UNWEIGHTED = np.empty((0, 0, 0))
+
+
+@reordered
+def lane_dots(left: Array4, at: tuple[int, int], right: Array4, to: tuple[int, int], out: Array1, lanes: int) -> None:
+    """The dot product of left[at] and right[to], both (d, lane), in each lane."""
+    (a, b), (c, e), dim = at, to, left.shape[2]
+    if lanes == 1:
+        total = 0.0
+        for j in range(dim):
+            total += left[a, b, j, 0] * right[c, e, j, 0]
+        out[0] = total
+        return
+    odd = dim % 4
+    for j in range(odd):
+        for lane in range(lanes):
+            out[lane] = (out[lane] if j else 0.0) + left[a, b, j, lane] * right[c, e, j, lane]
+    for j in range(odd, dim, 4):  # four terms for each load and store of the sum
+        for lane in range(lanes):
+            total = out[lane] if j else 0.0
+            for k in range(4):
+                total += left[a, b, j + k, lane] * right[c, e, j + k, lane]
+            out[lane] = total
 
 
 def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridge: float = 0.0) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dsgt_mpi.arrays import Array, Mask
 from dsgt_mpi.network.world import World
-from dsgt_mpi.problems.kernels import Loss
+from dsgt_mpi.problems.derivatives import Loss
 from dsgt_mpi.stateful import Stateful
 
 MAX_DIM = 2_000
@@ -107,8 +107,8 @@ class Model(ABC):
     def truth(self, agents: int) -> Truth | None:
         return None
 
-    def fingerprint(self, agents: int) -> str:
-        """Tells whether a checkpoint is of this problem."""
+    def fingerprint(self, agent: int, agents: int) -> str:
+        """Tells whether a checkpoint is of this agent's problem."""
         return self.name
 
 

@@ -11,9 +11,10 @@ from dsgt_mpi import options
 from dsgt_mpi.arrays import Array, Indices, aligned
 from dsgt_mpi.errors import require
 from dsgt_mpi.inference.products import add_products
-from dsgt_mpi.problems import kernels, truth
+from dsgt_mpi.problems import sampling, truth
 from dsgt_mpi.problems.base import MAX_DIM, Feed, Model, Samples, Share, Truth, numbered_terms
-from dsgt_mpi.problems.kernels import BINOMIAL, GAUSSIAN, HUBER, POISSON, Loss, Population
+from dsgt_mpi.problems.derivatives import BINOMIAL, GAUSSIAN, HUBER, POISSON, Loss, differentiate
+from dsgt_mpi.problems.sampling import Population
 
 KINDS = 20
 """Agents are of at most this many kinds. Neighbours on a ring are alike, which is the hard case for mixing."""
@@ -61,13 +62,13 @@ class RegressionFeed(Feed):
     def draw(self, first: int, count: int) -> Samples:
         (agents, dim), lanes = self.population.location.shape, len(self.share.lanes)
         samples = aligned(count, agents, dim, lanes), aligned(count, agents, lanes)
-        kernels.draw(self.rng, self.live, self.streams, self.share.block, self.loss.family, self.population, *samples)
+        sampling.draw(self.rng, self.live, self.streams, self.share.block, self.loss.family, self.population, *samples)
         return samples
 
     def gradients(self, samples: Samples, points: Array, first: int | None, hessian: Array | None = None) -> Array:
         features, responses = samples
         gradients, curvatures = aligned(*features.shape), aligned(*responses.shape)
-        kernels.differentiate(self.loss, features, responses, points, gradients, curvatures)
+        differentiate(self.loss, features, responses, points, gradients, curvatures)
         if hessian is not None:
             add_products(hessian, features, curvatures, self.loss.penalty * len(features))
         return gradients

@@ -69,14 +69,14 @@ class Problem(Model):
         covariance = None if self.covariance is None else known("covariance", (self.dim, self.dim))
         return Truth(known("solution", (self.dim,)), covariance)
 
-    def fingerprint(self, agents: int) -> str:
+    def fingerprint(self, agent: int, agents: int) -> str:
         """A digest of the truth and a few derivatives, so that only an edit that changes the problem is noticed."""
         if self.stream:
             return f"a stream in {self.dim} dimensions"
-        few = range(0, agents, -(-agents // 20))
-        feed = self.feed(Share(0, few, agents, range(1), block=1, batch_size=1, chunk=16))
-        points = np.full((1, len(few), self.dim, 1), 0.01)
-        hessians = np.zeros((len(few), self.dim, self.dim, 1)) if self.hessian else None
-        parts = [feed.gradients(feed.draw(0, 16), points, None, hessians), hessians, *(self.truth(agents) or [])]
+        feed = self.feed(Share(0, range(agent, agent + 1), agents, range(1), block=1, batch_size=1, chunk=16))
+        points = np.full((1, 1, self.dim, 1), 0.01)
+        hessians = np.zeros((1, self.dim, self.dim, 1)) if self.hessian else None
+        truth = self.truth(agents) if agent == 0 else None
+        parts = [feed.gradients(feed.draw(0, 16), points, None, hessians), hessians, *(truth or [])]
         numbers = np.concatenate([part.ravel() for part in parts if part is not None])
         return hashlib.sha256(np.float32(numbers).tobytes()).hexdigest()[:16]

@@ -9,7 +9,8 @@ from dsgt_mpi.inference import newton
 from dsgt_mpi.inference.linalg import invert, sandwich
 from dsgt_mpi.problems import losses
 from dsgt_mpi.problems.base import Truth
-from dsgt_mpi.problems.kernels import BINOMIAL, HUBER, OUTLIER_SHARE, OUTLIER_SIZE, Loss, Population
+from dsgt_mpi.problems.derivatives import BINOMIAL, HUBER, Loss
+from dsgt_mpi.problems.sampling import OUTLIER_SHARE, OUTLIER_SIZE, Population
 
 Moments = tuple[Array, Array, Array]
 """One agent's expected gradient and Hessian, and the covariance of its gradient."""
@@ -23,7 +24,7 @@ def solve(loss: Loss, kinds: Population, counts: Indices) -> Truth:
 
     def totals(points: Array) -> newton.Totals:
         each = [moments(loss, points[0], *kind) for _, *kind in zip(counts, *kinds[1:], strict=False)]
-        return newton.Totals(*(np.tensordot(counts[None], part, 1) for part in zip(*each, strict=True)))
+        return newton.Totals(*(np.tensordot(1.0 * counts[None], part, 1) for part in zip(*each, strict=True)))
 
     found = newton.solve(totals, kinds.coefficients.mean(axis=0, keepdims=True), tolerance=1e-9, max_passes=100)
     require(found.converged, "this problem's solution cannot be computed accurately; choose milder parameters")

@@ -21,35 +21,18 @@ from dsgt_mpi import files, options, signals
 from dsgt_mpi.errors import InputError, StoppedError, require
 from dsgt_mpi.network.network import Network
 from dsgt_mpi.stateful import SHARED, State
+from dsgt_mpi.studies.manifest import FORMAT, MANIFEST, Manifest, damaged, read_manifest
 from dsgt_mpi.tracking.cohort import Cohort
 from dsgt_mpi.tracking.plan import Plan
 
-FORMAT = 1
-MANIFEST = "checkpoint.json"
 LEDGER = "ledger."
+FINGERPRINTS = 20
+"""The most agents whose problem is compared with the saved one."""
 LOCK_WAIT = 5.0
 """Seconds that a job which was just killed may take to let go of the folder."""
 WARM_UP_WAIT = 5.0
 """Seconds that a signal waits for a warm-up, which cannot be saved, to end."""
 OWN_FILES = re.compile(r"save-\d+-rank-\d+\.npz|\.(save-\d+-rank-\d+\.npz|checkpoint\.json)\.\d+\.partial")
-
-
-class Manifest(msgspec.Struct):
-    format: int
-    settings: dict[str, Any]
-    save: int = 0
-    """Counts the saves. 0 marks a job that has started and saved nothing, which any other job may replace."""
-    finished: int = 0
-    """Replications whose outcomes are all in the ledger."""
-    iterations: int = 0
-    """Of the wave that follows them."""
-    digests: list[str] = []
-    """Of each rank's file."""
-    seal: str = ""
-
-    def sealed(self) -> "Manifest":
-        content = msgspec.json.encode(msgspec.structs.replace(self, seal=""))
-        return msgspec.structs.replace(self, seal=hashlib.sha256(content).hexdigest())
 
 
 def _digest(path: Path) -> str:
@@ -82,10 +65,14 @@ class Checkpoint(ExitStack):
             with self.world.together():
                 self.every, self.saved_at = options.between("save_every", every, 0), time.monotonic()
                 files.make_folder(self.folder)
+                some = [agent for agent in network.hosted if agent % -(-plan.agents // FINGERPRINTS) == 0]
+                prints = "".join(plan.model.fingerprint(agent, plan.agents) for agent in some)
+            problem = hashlib.sha256("".join(self.world.allgather(prints)).encode()).hexdigest()[:16]
+            sizes = [plan.sizes.block, plan.sizes.wave, plan.sizes.chunk]  # the random streams depend on them
+            with self.world.together():
                 if self.world.rank == 0:
-                    identity = {"problem": plan.model.fingerprint(plan.agents), "graph": plan.weights.digest}
-                    sizes = {"sizes": [plan.block, plan.wave, plan.chunk]}  # the random streams depend on them
-                    self.manifest = self._open(job | plan.settings | identity | sizes)
+                    identity = {"problem": problem, "graph": plan.weights.digest, "sizes": sizes}
+                    self.manifest = self._open(job | plan.settings | identity)
             self.manifest = self.world.broadcast(self.manifest)
             with self.world.together():
                 self.loaded = self._read() if self.manifest.save else {}
@@ -98,38 +85,7 @@ class Checkpoint(ExitStack):
             self.enter_context(FileLock(self.folder / ".lock", timeout=LOCK_WAIT))
         except Timeout:
             raise InputError(f"another job is using the checkpoint in {self.folder}") from None
-        path = self.folder / MANIFEST
-        if not path.exists():
-            if any(self.folder.glob("save-*-rank-*.npz")):
-                raise self._damaged(f"{MANIFEST} is missing")
-            return Manifest(FORMAT, settings)
-        try:
-            content = msgspec.json.decode(path.read_bytes(), type=dict)
-            version = content.get("format", FORMAT)
-            require(
-                version == FORMAT, f"the checkpoint in {self.folder} has format {version}; upgrade dsgt-mpi to read it"
-            )
-            manifest = msgspec.convert(content, Manifest)
-        except (OSError, msgspec.MsgspecError) as error:
-            raise self._damaged(f"{MANIFEST}: {error}") from None
-        if manifest != manifest.sealed():
-            raise self._damaged(f"{MANIFEST} has been changed")
-        if not manifest.save:
-            return Manifest(FORMAT, settings)
-        for key in manifest.settings | settings:
-            then, now = manifest.settings.get(key), settings.get(key)
-            detail = f"another {key}" if key in ("graph", "problem") else f"{key} {then}, not {now}"
-            require(
-                then == now,
-                f"the checkpoint in {self.folder} is of other settings: it has {detail}; "
-                "repeat its command, or choose another folder",
-            )
-        return manifest
-
-    def _damaged(self, cause: str) -> InputError:
-        return InputError(
-            f"the checkpoint in {self.folder} is damaged ({cause}); restore a copy, or choose another folder"
-        )
+        return read_manifest(self.folder, settings)
 
     def _file(self, save: int, rank: int) -> Path:
         return self.folder / f"save-{save}-rank-{rank}.npz"
@@ -143,9 +99,9 @@ class Checkpoint(ExitStack):
             path, rows = self._file(self.manifest.save, rank), hosted[hosts[hosted] == rank] - hosts.searchsorted(rank)
             try:
                 if _digest(path) != digests[rank]:
-                    raise self._damaged(f"{path.name} has been changed")
+                    raise damaged(self.folder, f"{path.name} has been changed")
             except OSError as error:
-                raise self._damaged(f"{path.name}: {error.strerror}") from None
+                raise damaged(self.folder, f"{path.name}: {error.strerror}") from None
             with np.load(path, allow_pickle=False) as saved:
                 for key in saved:
                     if key.startswith(LEDGER):

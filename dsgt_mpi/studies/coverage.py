@@ -16,7 +16,7 @@ from dsgt_mpi.studies.crew import Crew
 from dsgt_mpi.studies.tally import Tally
 from dsgt_mpi.tracking.plan import MAX_ITERATIONS, Options, Plan
 
-MAX_HORIZONS = 1_000
+MAX_HORIZONS = 200
 
 
 def coverage(
@@ -62,9 +62,9 @@ def study(
             Crew(plan, network, replications * last) as crew,
         ):
             finished, begun = saves.manifest.finished, saves.manifest.iterations
-            resumed_from = -(-(finished * last + min(plan.wave, replications - finished) * begun) // replications)
-            for first in range(finished, replications, plan.wave):
-                lanes = range(first, min(first + plan.wave, replications))
+            resumed_from = -(-(finished * last + min(plan.sizes.wave, replications - finished) * begun) // replications)
+            for first in range(finished, replications, plan.sizes.wave):
+                lanes = range(first, min(first + plan.sizes.wave, replications))
                 cohorts = crew.cohorts(lanes, horizons)
                 saves.resume(cohorts)
                 for horizon in horizons:

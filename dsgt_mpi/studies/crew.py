@@ -31,7 +31,7 @@ class Crew(ExitStack):
         np.empty(30 * 2**20, np.uint8)
         self.plan, self.network = plan, network
         spread = self.enter_context(threads.mapping(network.world))
-        self.map: threads.Map = spread if plan.model.compiled and plan.wave > plan.block else map
+        self.map: threads.Map = spread if plan.model.compiled and plan.sizes.wave > plan.sizes.block else map
         self.bar: Any = None
         if network.world.rank == 0 and sys.stderr.isatty():
             from tqdm import tqdm
@@ -53,7 +53,7 @@ class Crew(ExitStack):
     def advance(self, cohorts: Sequence[Cohort], until: int, horizon: int, before: int = 0) -> Iterator[None]:
         """Run up to ``until``, and yield after each slice. ``before`` is the work of earlier waves."""
         while (done := cohorts[0].iterations) < until:
-            stop = min(until, (done // self.plan.slice + 1) * self.plan.slice)
+            stop = min(until, (done // self.plan.sizes.slice + 1) * self.plan.sizes.slice)
             self.each(lambda cohort: cohort.advance(self.network, stop, horizon), cohorts)  # noqa: B023
             if self.bar is not None:
                 self.bar.update(before + stop * sum(len(cohort.lanes) for cohort in cohorts) - self.bar.n)

@@ -43,10 +43,8 @@ class Run:
 
     def until(self, precision: float, max_iterations: int = 10**7) -> RunResult:
         """Run until every interval of the first method is within ± ``precision``, and can be relied on."""
-        precision, limit = (
-            options.between("precision", precision, 0),
-            options.whole("max_iterations", max_iterations, 1),
-        )
+        precision = options.between("precision", precision, 0)
+        limit = options.whole("max_iterations", max_iterations, 1)
         more = 0 if self.iterations else min(500, limit)
         while True:
             result = self.advance(more)

@@ -14,6 +14,9 @@ from dsgt_mpi.tracking import steps, warm_up
 from dsgt_mpi.tracking.cohort import Cohort
 from dsgt_mpi.tracking.plan import Plan
 
+NEAR = 4
+"""Squared standard errors for each dimension, within which a point agrees with the corrected estimate."""
+
 
 class AutoCohort(Cohort):
     """Every sample serves twice: in the recursion at the agent's iterate, and in the sums at the anchor.
@@ -33,8 +36,6 @@ class AutoCohort(Cohort):
         self.solved, self.settled = np.zeros((2, len(lanes)), bool)
         self.bend, self.step_share = np.zeros((2, len(lanes)))
         self.kept: list[Samples] = []
-        numbers = plan.agents * plan.batch_size * (plan.dim + 1)
-        self.keep_until = max(4 * plan.warm_up, min(2**22, 2**27 // plan.wave) // numbers)
 
     @property
     def savable(self) -> bool:
@@ -42,12 +43,12 @@ class AutoCohort(Cohort):
 
     def _advance(self, network: Network, stop: int, horizon: int) -> None:
         plan, done = self.plan, self.iterations
-        epoch_end = plan.warm_up << (done // plan.warm_up).bit_length()
+        epoch_end = plan.sizes.warm_up << (done // plan.sizes.warm_up).bit_length()
         stop, first = min(stop, epoch_end), done * plan.batch_size
         samples = self._draw(network, first, stop - done)
-        if not self.settled.all() and epoch_end <= self.keep_until:
+        if not self.settled.all() and epoch_end <= plan.sizes.keep:
             self._keep(samples)
-        if done < plan.warm_up:
+        if done < plan.sizes.warm_up:
             if not plan.model.compiled:  # a user's faults are named here, since the fit takes them for overflow
                 with self.feed.guard(network.world):
                     self.sums.add(self.feed, samples, first)
@@ -64,7 +65,7 @@ class AutoCohort(Cohort):
 
     def _keep(self, samples: Samples) -> None:
         """In whole chunks, so that the fit does not depend on where reports cut them."""
-        if self.iterations % self.plan.chunk:
+        if self.iterations % self.plan.sizes.chunk:
             samples = tuple(map(np.concatenate, zip(self.kept.pop(), samples, strict=True)))
         self.kept.append(samples)
 
@@ -75,7 +76,7 @@ class AutoCohort(Cohort):
             start = np.tile(self.plan.origin, (len(lanes), 1))
             if self.solved.any():
                 pooled = self.sums.pool(network, traffic, self.iterations * self.plan.batch_size)
-                near = pooled.distance(pooled.anchor) < 4 * self.plan.dim
+                near = pooled.distance(pooled.anchor) < NEAR * self.plan.dim
                 start[self.solved] = np.where(near[:, None], pooled.point, pooled.anchor)[self.solved]
             sums, solved, bend = warm_up.fit(
                 network, traffic, self.feed, in_lanes(self.kept, lanes), start[lanes], self.solved[lanes]
@@ -90,7 +91,7 @@ class AutoCohort(Cohort):
         refitted = self._refit(network, traffic)
         pooled = sums.pool(network, traffic, count)
         self.settled |= refitted & self.solved & verdict.settled(pooled, self.bend, count * plan.agents)
-        if self.settled.all() or 2 * self.iterations > self.keep_until:
+        if self.settled.all() or 2 * self.iterations > plan.sizes.keep:
             self.kept = []
 
         # The iterates set the anchor, unless they lag behind what the sums already know.
@@ -98,7 +99,7 @@ class AutoCohort(Cohort):
         mean = epoch_sum.T / (plan.agents * self.iterations / 2)
         self.earlier_path_sum[...] = self.path_sum
         running = self.solved & pooled.curved
-        near = ~refitted & (pooled.distance(mean) < 4 * plan.dim)
+        near = ~refitted & (pooled.distance(mean) < NEAR * plan.dim)
         anchor = np.where(near[:, None], mean, np.where(running[:, None], pooled.point, pooled.anchor))
         sums.move(anchor.T, count)
 
@@ -107,6 +108,7 @@ class AutoCohort(Cohort):
         np.copyto(tracker.y, 0, where=refitted)
         np.copyto(tracker.gradient, np.nan_to_num(sums.gradient / count), where=refitted)
 
+        # P carries each lane's share of the schedule. No move may be longer than twice one sample's noise.
         longest = steps.longest(plan, self.iterations, sums.steepest(network, traffic, pooled), self.bend)
         self.step_share[...] = np.where(running, np.minimum(longest / steps.schedule(self.iterations), 1), 0)
         gain = self.step_share * count * plan.agents
@@ -114,7 +116,7 @@ class AutoCohort(Cohort):
         noise = np.einsum("lij,lij->l", pooled.bread, pooled.scatter) / plan.dim
         tracker.reach[...] = np.where(running, 4 * noise / self.step_share, 0)
 
-    def _evidence(self, network: Network, traffic: Traffic, agents: int) -> Evidence:
+    def _evidence(self, network: Network, traffic: Traffic) -> Evidence:
         now = self
         if self.kept:
             now = copy.copy(self)
@@ -122,24 +124,14 @@ class AutoCohort(Cohort):
             now._refit(network, traffic)
         samples = self.iterations * self.plan.batch_size
         pooled = now.sums.pool(network, traffic, samples)
-        average, count = self._average()
-        return Evidence(
-            average,
-            count,
-            pooled.covariance[None],
-            pooled.law,
-            pooled.point[None],
-            verdict.Signs(
-                pooled,
-                verdict.of_sums(pooled, now.solved, now.bend, samples, self.plan.agents),
-                1 / (self.step_share * steps.schedule(self.iterations)),
-                self.iterations > self.plan.warm_up,
-            ),
-        )
+        flags = verdict.of_sums(pooled, now.solved, now.bend, samples, self.plan.agents)
+        memory = 1 / (self.step_share * steps.schedule(self.iterations))
+        signs = verdict.Signs(pooled, flags, memory, warm=self.iterations > self.plan.sizes.warm_up)
+        return Evidence(*self._average(), pooled.covariance, pooled.law, pooled.point, signs)
 
     def _flags(self, evidence: Evidence, estimate: Estimate) -> verdict.Flags:
         assert evidence.signs is not None
-        if estimate.point is evidence.corrected:
+        if len(estimate.point) == 1:  # shared by all agents, so not from a path
             return evidence.signs.flags[None]
         point, covariance, law, window = estimate
         cutoff = law.cutoff(self.plan.level, self.plan.dim)

@@ -54,7 +54,7 @@ class Cohort(Stateful, ABC):
         """Run at least one iteration, and none past ``stop``."""
 
     @abstractmethod
-    def _evidence(self, network: Network, traffic: Traffic, agents: int) -> Evidence: ...
+    def _evidence(self, network: Network, traffic: Traffic) -> Evidence: ...
 
     @abstractmethod
     def _flags(self, evidence: Evidence, estimate: Estimate) -> Flags: ...
@@ -62,8 +62,8 @@ class Cohort(Stateful, ABC):
     @np.errstate(all="ignore")  # overflow is reported as divergence, or flagged
     def advance(self, network: Network, until: int, horizon: int) -> None:
         """Run up to iteration ``until``. The next report will be at ``horizon``."""
-        chunk = self.plan.chunk
-        if self.plan.model.compiled and len(self.lanes) > 2 * self.plan.block * network.world.size:
+        chunk = self.plan.sizes.chunk
+        if self.plan.model.compiled and len(self.lanes) > 2 * self.plan.sizes.block * network.world.size:
             chunk //= math.gcd(chunk, 4)  # a whole wave must fit the cache too
         while self.iterations < until:
             self._advance(network, min(until, (self.iterations // chunk + 1) * chunk), horizon)
@@ -71,27 +71,23 @@ class Cohort(Stateful, ABC):
     @np.errstate(all="ignore")
     def report(self, network: Network, agents: int, traffic: Traffic) -> dict[str, Finding]:
         """The result of each method, for the average and the first few hosted agents. Changes no state."""
-        evidence, findings = self._evidence(network, traffic, agents), {}
+        evidence, findings = self._evidence(network, traffic), {}
 
-        def with_average(values: Array, each: bool) -> Array:
-            if not each:
-                return values
-            return np.concatenate(
-                [network.consensus(values, traffic=traffic)[0][None] / network.agents, values[:agents]]
-            )
+        def with_average(values: Array, axes: int) -> Array:
+            if values.ndim == axes:
+                return values[None]
+            (total,) = network.consensus(values, traffic=traffic)
+            return np.concatenate([total[None] / network.agents, values[:agents]])
 
         for name, method in self.methods.items():
             own = method.estimate(evidence)
-            estimate = own._replace(
-                point=with_average(own.point, own.point is not evidence.corrected),
-                covariance=with_average(own.covariance, self.plan.paper or own.covariance is not evidence.covariance),
-            )
+            estimate = own._replace(point=with_average(own.point, 2), covariance=with_average(own.covariance, 3))
             findings[name] = Finding(estimate, self._flags(evidence, estimate))
         return findings
 
     def traffic(self) -> Traffic:
         """So far, for one replication: the recursion's x and y, and the recipe's consensus."""
-        rounds, message = max(self.iterations - self.plan.warm_up, 0), 2 * self.tracker.x[0, :, 0].nbytes
+        rounds, message = max(self.iterations - self.plan.sizes.warm_up, 0), 2 * self.tracker.x[0, :, 0].nbytes
         sent = rounds * 2 * len(self.plan.weights.edges) * message
         return Traffic(rounds + int(self.consensus[0, 0]), sent + int(self.consensus[1, 0]))
 
@@ -104,10 +100,10 @@ class Cohort(Stateful, ABC):
         total = total_of(path)
         self.path_sum += total
         for method in self.methods.values():
-            method.update(path, total, self.iterations - self.plan.warm_up)
+            method.update(path, total, self.iterations - self.plan.sizes.warm_up)
         self.iterations += len(path)
 
     def _average(self) -> tuple[Array, int]:
         """The Polyak–Ruppert average (agent, lane, d), and the number of iterates in it."""
-        count = self.iterations - self.plan.warm_up
+        count = self.iterations - self.plan.sizes.warm_up
         return by_lane(self.path_sum / count if count > 0 else self.tracker.x), max(count, 1)

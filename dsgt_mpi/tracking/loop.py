@@ -7,60 +7,11 @@ y ← Σ_j a_ij y_j + g − g_old
 import numpy as np
 
 from dsgt_mpi.arrays import Array1, Array2, Array3, Array4
-from dsgt_mpi.compiled import call_python, inline, kernel, scratch
+from dsgt_mpi.compiled import call_python, kernel, scratch
 from dsgt_mpi.network.network import Mixing
-from dsgt_mpi.problems.kernels import Loss, differentiate, lane_dots
-
-
-@kernel
-def mix(mixing: Mixing, buffer: Array2, mixed: Array2) -> None:
-    """mixed_i = Σ_j a_ij buffer_j, for rows of even width."""
-    starts, rows, weights = mixing
-    agents, width = mixed.shape
-    for i in range(agents):
-        first, stop = np.uintp(starts[i]), np.uintp(starts[i + 1])
-        if width < 16:
-            for c in range(width // 2):
-                even = odd = 0.0
-                for e in range(first, stop):
-                    even += weights[e] * buffer[np.uintp(rows[e]), 2 * c]
-                    odd += weights[e] * buffer[np.uintp(rows[e]), 2 * c + 1]
-                mixed[i, 2 * c], mixed[i, 2 * c + 1] = even, odd
-            continue
-        for e in range(starts[i], starts[i + 1], 4):  # four neighbours for each load and store of the sum
-            left = starts[i + 1] - e
-            p, q, r, s = rows[e], rows[e + (left > 1)], rows[e + 2 * (left > 2)], rows[e + 3 * (left > 3)]
-            wp, wq = weights[e], weights[e + 1] if left > 1 else 0.0
-            wr, ws = weights[e + 2] if left > 2 else 0.0, weights[e + 3] if left > 3 else 0.0
-            later = e > starts[i]
-            for c in range(width):
-                total = (mixed[i, c] if later else 0.0) + wp * buffer[p, c]
-                mixed[i, c] = total + wq * buffer[q, c] + wr * buffer[r, c] + ws * buffer[s, c]
-
-
-@inline
-def _multiply(matrix: Array4, state: Array4, moves: Array4, row: Array1, lanes: int) -> None:
-    """moves = P y"""
-    for i in range(moves.shape[2]):
-        for a in range(moves.shape[1]):
-            lane_dots(matrix, (0, i), state, (a, 1), row, lanes)
-            for lane in range(lanes):
-                moves[0, a, i, lane] = row[lane]
-
-
-@inline
-def _shorten(reach: Array1, step: float, state: Array4, moves: Array4, squares: Array1, lanes: int) -> None:
-    """Scale down the moves whose step² · yᵀP y is over ``reach``."""
-    _, agents, dim, _ = moves.shape
-    for a in range(agents):
-        lane_dots(moves, (0, a), state, (a, 1), squares, lanes)
-        over = False
-        for lane in range(lanes):
-            over |= step * step * squares[lane] > reach[lane]
-        for lane in range(lanes if over else 0):
-            if step * step * squares[lane] > reach[lane]:
-                for i in range(dim):
-                    moves[0, a, i, lane] *= np.sqrt(reach[lane] / squares[lane]) / step
+from dsgt_mpi.problems.derivatives import Loss, differentiate
+from dsgt_mpi.tracking.mixing import mix
+from dsgt_mpi.tracking.preconditioning import precondition
 
 
 @kernel
@@ -90,29 +41,21 @@ def advance(
     """
     size, agents, dim, lanes = batch.shape
     width, state = dim * lanes, buffer.reshape(len(buffer), 2, dim, lanes)
-    mixed, moves = (
-        scratch(agents * 2 * width).reshape(agents, -1),
-        scratch(agents * width).reshape(1, agents, dim, lanes),
-    )
-    curvatures, squares = scratch(size * agents * lanes).reshape(size, agents, lanes), scratch(lanes)
+    mixed = scratch(agents * 2 * width).reshape(agents, -1)
+    moves = scratch(agents * width).reshape(1, agents, dim, lanes)
+    curvatures, spare = scratch(size * agents * lanes).reshape(size, agents, lanes), scratch(lanes)
     new, points = batch.reshape(size, agents, width), path.reshape(len(path), agents, width)
     deltas, flat_moves = changes.reshape(len(changes), agents, width), moves.reshape(agents, width)
-    matrix, y = preconditioner.reshape(1, len(preconditioner), dim, lanes), np.uintp(width)
+    matrix = preconditioner.reshape(1, len(preconditioner), dim, lanes)
+    y = np.uintp(width)  # where y starts in a row; unsigned, so that indexing needs no test for a negative
     for t in range(len(steps)):
         if exchange:
             call_python(exchange, t)
         mix(mixing, buffer, mixed)
 
         step = steps[t]
-        if preconditioner.size and state.shape[3] == 1 and moves.shape[3] == 1:
-            if dim < 8:
-                _multiply(matrix, state, moves, squares, 1)
-            else:
-                np.dot(buffer[:agents, width:].copy(), preconditioner.reshape(dim, dim), flat_moves)
-            _shorten(reach, step, state, moves, squares, 1)
-        elif preconditioner.size:
-            _multiply(matrix, state, moves, squares, lanes)
-            _shorten(reach, step, state, moves, squares, lanes)
+        if preconditioner.size:
+            precondition(matrix, reach, step, state, moves, spare)
         for a in range(agents):
             for c in range(y):
                 move = flat_moves[a, c] if preconditioner.size else buffer[a, y + c]

@@ -110,7 +110,7 @@ class PaperCohort(Cohort):
         scale = self.plan.agents / self.iterations
         return by_lane(scale / 2 * (self.scatter + self._ends())), by_lane(scale / self.plan.batch_size * self.hessian)
 
-    def _evidence(self, network: Network, traffic: Traffic, agents: int) -> Evidence:
+    def _evidence(self, network: Network, traffic: Traffic) -> Evidence:
         scatter, hessian = self.sums()
         return Evidence(*self._average(), sandwich(invert(hessian)[0], scatter) / self.iterations, Law())
 

@@ -1,6 +1,5 @@
-"""A simulation's settings, checked, and the sizes of its pieces. No size depends on ranks or threads."""
+"""A simulation's settings, checked and agreed by all ranks."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -16,10 +15,9 @@ from dsgt_mpi.network.weights import weights_for
 from dsgt_mpi.network.world import World
 from dsgt_mpi.problems.base import Model, Share
 from dsgt_mpi.problems.catalogue import model_for
+from dsgt_mpi.tracking.sizes import Sizes
 
 MAX_ITERATIONS = 10**12
-MAX_NUMBERS = 10**9
-"""The most that one replication may hold in memory, over all ranks."""
 DEFAULT_METHODS = {"auto": ["corrected"], "paper": ["plugin", "batch-means"]}
 
 
@@ -39,11 +37,6 @@ class Options(TypedDict, total=False):
     step_alpha: float | None
     seed: int
     level: float
-
-
-def _vectors(lanes: float) -> int:
-    """Rounded up to whole vectors."""
-    return 8 * math.ceil(lanes / 8)
 
 
 @dataclass
@@ -68,16 +61,13 @@ class Plan:
             for name in given:
                 options.one_of("option", name, [field.name for field in fields(cls)])
             plan = cls(**given)
-            plan._check(world.size if world.size > 1 else 20)
-            plan._size(replications)
+            plan._check(world.size if world.size > 1 else 20, replications)
         world.agree(plan.settings | {"dim": plan.dim, "weights": plan.weights.digest, "replications": replications})
         return plan
 
-    def _check(self, default_agents: int) -> None:
-        self.seed, self.level = (
-            options.whole("seed", self.seed, 0, 2**63 - 1),
-            options.between("level", self.level, 0, 1),
-        )
+    def _check(self, default_agents: int, replications: int) -> None:
+        self.seed = options.whole("seed", self.seed, 0, 2**63 - 1)
+        self.level = options.between("level", self.level, 0, 1)
         self.batch_size = options.whole("batch_size", self.batch_size, 1, 10**7)
         self.paper = options.one_of("recipe", self.recipe, DEFAULT_METHODS) == "paper"
         names = self.methods.split(",") if isinstance(self.methods, str) else self.methods
@@ -102,36 +92,10 @@ class Plan:
             self.batches = options.whole("batches", self.batches, 2 if self.paper else self.dim + 1, 10_000)
         self.weights = weights_for(self.graph, self.agents, self.seed, default_agents)
         self.agents = self.weights.agents
-
-    def _size(self, replications: int) -> None:
-        agents, dim, size = self.agents, self.dim, self.batch_size
-        self.warm_up = 0 if self.paper else max(-(-20 // size), -(-40 * dim // (agents * size)), 2)
-        """Iterations whose samples are kept, to find the first point and the curvature."""
-        rows = 256 if dim > 40 else 32 if dim > 4 and self.model.compiled else 64
-        rows = rows if agents <= 1000 else 16
-        numbers = agents * dim * (4 * max(rows, size, self.warm_up * size) + (2 + 4 * len(self.methods)) * dim)
-        require(
-            numbers <= MAX_NUMBERS,
-            f"{agents:,} agents in {dim:,} dimensions, with batch size {size:,}, need {numbers * 8e-9:,.1f} GB; "
-            f"the limit is {MAX_NUMBERS * 8e-9:.0f} GB",
-        )
-        widest = min(64 if dim <= 8 else 32 if dim <= 40 else 1, 2**24 // numbers)
-        self.block = (
-            min(replications, widest // 8 * 8, max(_vectors(replications / 8), min(32, _vectors(replications / 2))))
-            or 1
-        )
-        """Replications that share a random stream, and in one process a thread."""
-        self.wave = min(replications, self.block * max(2, min(1024, 2**26 // numbers) // self.block))
-        """Replications that are in memory at once, and under MPI in one message."""
-        rows = min(max(rows, 2**16 // (agents * dim * self.block)), 4096)
-        self.chunk = max(1, min(rows // size, 4096 if self.model.compiled else 256))
-        """Iterations between returns from the compiled loop."""
-        work = agents * self.wave * dim * size * (1 + dim / 20) * self.chunk
-        self.slice = self.chunk * math.ceil(min(4e7 / work, 2**14 / self.chunk) if self.model.compiled else 1)
-        """Iterations between looks at the clock, the signals and the other ranks."""
+        self.sizes = Sizes.of(self, replications)
 
     def share(self, agents: range, lanes: range) -> Share:
-        return Share(self.seed, agents, self.agents, lanes, self.block, self.batch_size, self.chunk)
+        return Share(self.seed, agents, self.agents, lanes, self.sizes.block, self.batch_size, self.sizes.chunk)
 
     @property
     def settings(self) -> dict[str, Any]:

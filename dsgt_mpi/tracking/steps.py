@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array
+from dsgt_mpi.arrays import Array, Indices
 from dsgt_mpi.tracking.plan import Plan
 
 SIZE, DECAY = 1.5, 0.505
 
 
-def schedule(iteration: Array | int) -> Array:
+def schedule(iteration: Indices | int) -> Array:
     """The step wherever nothing limits it."""
     return SIZE / np.power(iteration, DECAY)
 

@@ -7,9 +7,10 @@ import numpy as np
 from dsgt_mpi.arrays import Array, aligned
 from dsgt_mpi.network.network import Network
 from dsgt_mpi.problems.base import Feed, Samples
-from dsgt_mpi.problems.kernels import Loss
+from dsgt_mpi.problems.derivatives import Loss
 from dsgt_mpi.stateful import Stateful
 from dsgt_mpi.tracking import loop
+from dsgt_mpi.tracking.mixing import mix
 
 
 class Tracker(Stateful):
@@ -82,6 +83,6 @@ def _carrying(network: Network, buffer: Array, passenger: Array) -> Callable[[in
         if exchange:
             exchange(t)
         buffer[agents:] = wide[agents:, :width]
-        loop.mix(network.mixing, wide[:, width:].copy(), passenger)
+        mix(network.mixing, wide[:, width:].copy(), passenger)
 
     return carry

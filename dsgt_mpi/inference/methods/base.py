@@ -24,7 +24,7 @@ class Shape(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """What a recipe offers at a report. Arrays are (agent, lane, …), with one entry if the agents share it."""
+    """What a recipe offers at a report. Arrays are (agent, lane, …), or (lane, …) if the agents share them."""
 
     average: Array
     iterates: int

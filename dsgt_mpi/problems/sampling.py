@@ -1,4 +1,4 @@
-"""Compiled sampling and derivatives for the problems with a linear predictor η = wᵀx."""
+"""Compiled sampling for the built-in problems, from NumPy's generators."""
 
 from typing import NamedTuple
 
@@ -6,22 +6,10 @@ import numpy as np
 
 from dsgt_mpi.arrays import Array1, Array2, Array3, Array4, Words1, Words3
 from dsgt_mpi.compiled import inline, kernel, reordered, scratch
-from dsgt_mpi.problems import losses
+from dsgt_mpi.problems.derivatives import BINOMIAL, GAUSSIAN, POISSON, in_predictor
 
-GAUSSIAN, BINOMIAL, POISSON, HUBER = range(4)
 OUTLIER_SHARE, OUTLIER_SIZE = 0.1, 5.0
 """How often the noise of a Huber problem is larger, and by what factor."""
-
-_gaussian, _binomial = inline(losses.gaussian), inline(losses.binomial)
-_poisson, _huber = inline(losses.poisson), inline(losses.huber)
-
-
-class Loss(NamedTuple):
-    """weight · loss(η, response) + penalty · ‖x‖² / 2"""
-
-    family: int
-    weight: float
-    penalty: float
 
 
 class Population(NamedTuple):
@@ -48,7 +36,7 @@ def _responses(rng: np.random.Generator, family: int, noise: float, eta: Array1,
             eta[i] += noise * rng.standard_normal()
     elif family == BINOMIAL:
         for i in range(width):
-            eta[i] = rng.random() < _binomial(eta[i], 0.0)[0]
+            eta[i] = rng.random() < in_predictor(BINOMIAL, eta[i], 0.0)[0]
     elif family == POISSON:
         for i in range(width):
             eta[i] = _count(rng, np.exp(eta[i]))
@@ -123,79 +111,3 @@ def draw(
                 _draw(rng, family, population, features, responses, z, eta, a, first, min(block, lanes - first))
             for word in range(len(live)):
                 streams[a, word, first] = live[word]
-
-
-@reordered
-def lane_dots(left: Array4, at: tuple[int, int], right: Array4, to: tuple[int, int], out: Array1, lanes: int) -> None:
-    """The dot product of left[at] and right[to], both (d, lane), in each lane."""
-    (a, b), (c, e), dim = at, to, left.shape[2]
-    if lanes == 1:
-        total = 0.0
-        for j in range(dim):
-            total += left[a, b, j, 0] * right[c, e, j, 0]
-        out[0] = total
-        return
-    odd = dim % 4
-    for j in range(odd):
-        for lane in range(lanes):
-            out[lane] = (out[lane] if j else 0.0) + left[a, b, j, lane] * right[c, e, j, lane]
-    for j in range(odd, dim, 4):  # four terms for each load and store of the sum
-        for lane in range(lanes):
-            total = out[lane] if j else 0.0
-            for k in range(4):
-                total += left[a, b, j + k, lane] * right[c, e, j + k, lane]
-            out[lane] = total
-
-
-@inline
-def _derivatives(family: int, eta: float, response: float) -> tuple[float, float]:
-    if family == GAUSSIAN:
-        return _gaussian(eta, response)
-    if family == BINOMIAL:
-        return _binomial(eta, response)
-    return _poisson(eta, response) if family == POISSON else _huber(eta, response)
-
-
-@inline
-def _differentiate(
-    loss: Loss,
-    features: Array4,
-    responses: Array3,
-    points: Array4,
-    gradients: Array4,
-    curvatures: Array3,
-    slopes: Array1,
-    lanes: int,
-) -> None:
-    count, agents, dim, _ = features.shape
-    family, weight, penalty = loss
-    for s in range(count):
-        p = s * len(points) // count
-        for a in range(agents):
-            lane_dots(features, (s, a), points, (p, a), slopes, lanes)
-            if family == GAUSSIAN:  # apart from the rest, so that this loop runs in vectors
-                for lane in range(lanes):
-                    slope, curvature = _derivatives(GAUSSIAN, slopes[lane], responses[s, a, lane])
-                    slopes[lane], curvatures[s, a, lane] = weight * slope, weight * curvature
-            else:
-                for lane in range(lanes):
-                    slope, curvature = _derivatives(family, slopes[lane], responses[s, a, lane])
-                    slopes[lane], curvatures[s, a, lane] = weight * slope, weight * curvature
-            only = slopes[0]
-            for j in range(dim):
-                for lane in range(lanes):
-                    slope = only if lanes == 1 else slopes[lane]
-                    gradients[s, a, j, lane] = slope * features[s, a, j, lane] + penalty * points[p, a, j, lane]
-
-
-@kernel
-def differentiate(
-    loss: Loss, features: Array4, responses: Array3, points: Array4, gradients: Array4, curvatures: Array3
-) -> None:
-    """Each sample's gradient, and its second derivative in η. The samples are divided evenly among the points."""
-    slopes = scratch(features.shape[3])
-    if features.shape[3] == 1 and points.shape[3] == 1 and gradients.shape[3] == 1:
-        # A constant, so that the loops over lanes compile away
-        _differentiate(loss, features, responses, points, gradients, curvatures, slopes, 1)
-    else:
-        _differentiate(loss, features, responses, points, gradients, curvatures, slopes, len(slopes))
