@@ -178,3 +178,43 @@ def test_a_run_that_failed_does_not_go_on():
     for cause in ("iteration 90", "start a new one"):
         with pytest.raises(dsgt_mpi.InputError, match=cause):
             job.advance(50)
+
+
+@pytest.mark.parametrize("matrix", [1.1 * np.eye(2), np.eye(2) / 2, 2 * np.eye(2), [[1, 0.3], [0.3, 1]]], ids=str)
+def test_a_wrong_hessian_is_refused(matrix):
+    problem = dsgt_mpi.Problem(
+        2, sample=normal, gradient=np.subtract, hessian=lambda x, z: np.tile(matrix, (len(x), 1, 1))
+    )
+    with pytest.raises(dsgt_mpi.InputError, match="hessian is not the derivative"):
+        dsgt_mpi.run(problem=problem, iterations=500)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_hessian_that_is_right_on_average_is_accepted(seed):
+    def sample(rng, agent, size):
+        return rng.standard_normal((size, 2)), rng.exponential(1, (size, 1))
+
+    problem = dsgt_mpi.Problem(
+        2,
+        sample=sample,
+        gradient=lambda x, w, wait: w * (1 - wait * np.exp(-(w * x).sum(axis=1, keepdims=True))),
+        hessian=lambda x, w, wait: w[:, :, None] * w[:, None],
+    )
+    result = dsgt_mpi.run(problem=problem, iterations=500, seed=seed)
+    np.testing.assert_allclose(result.std_error, 0.01, rtol=0.1)
+
+
+def test_a_sampler_that_repeats_itself_is_refused():
+    problem = dsgt_mpi.Problem(
+        2, sample=lambda rng, *rest: normal(np.random.default_rng(0), *rest), gradient=np.subtract
+    )
+    with pytest.raises(dsgt_mpi.InputError, match="same samples in every call"):
+        dsgt_mpi.run(problem=problem)
+
+
+def test_ranks_with_different_solutions_are_refused(dsgt, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import os, dsgt_mpi\nproblem = dsgt_mpi.Problem(1, sample=print, gradient=print, solution=os.getpid())"
+    )
+    job = dsgt("coverage", "--problem", "own.py:problem", ranks=2)
+    assert (job.returncode, job.stderr.count("disagree on the solution")) == (2, 1)

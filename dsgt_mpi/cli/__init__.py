@@ -82,7 +82,7 @@ def _execute(options: dict[str, Any], refusal: InputError | None) -> None:
             if refusal:
                 raise refusal
             if world.rank == 0:
-                _check_outputs([path for path in (json, report) if path], options)
+                _check_outputs([(path, kind) for path, kind in [(json, "json"), (report, "html")] if path], options)
         world.agree({"command": command})
         if command is None:
             return
@@ -100,7 +100,7 @@ def _execute(options: dict[str, Any], refusal: InputError | None) -> None:
         raise NoRegionError(result.verdict)
 
 
-def _check_outputs(outputs: list[Path], options: dict[str, Any]) -> None:
+def _check_outputs(outputs: list[tuple[Path, str]], options: dict[str, Any]) -> None:
     graphs, problems = (
         [value] if isinstance(value := options.get(key, []), str) else value for key in ("graph", "problem")
     )
@@ -109,9 +109,13 @@ def _check_outputs(outputs: list[Path], options: dict[str, Any]) -> None:
     taken = {Path(name).resolve() for name in inputs}
     if "checkpoint" in options:
         taken.add((options["checkpoint"] / "checkpoint.json").resolve())
-    for path in outputs:
+    for path, kind in outputs:
         require(path.resolve() not in taken, f"cannot write {path}: this command already reads or writes it")
         if path.parent in (options.get("out"), options.get("checkpoint")):
             files.make_folder(path.parent)
         files.check_writable(path)
+        if path.is_file() and path.suffix != f".{kind}":  # `--json sites/*.csv` would replace the first site
+            with path.open("rb") as file:
+                ours = file.read(1) in {"json": b"{", "html": b"<"}[kind]
+            require(ours, f"{path} exists and is not {kind.upper()}, so it is not replaced; name another output")
         taken.add(path.resolve())

@@ -1,11 +1,13 @@
 """The options of ``run``, ``coverage``, ``sweep`` and ``paper``."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
 
 def counts(text: str) -> list[int]:
+    if ",0" in text:
+        raise ArgumentTypeError(f"commas separate horizons, so write {text} without thousands separators")
     return [int(word) for word in text.split(",")]
 
 
@@ -19,7 +21,7 @@ def add_commands(commands: Any) -> list[ArgumentParser]:
         for name, purpose in [
             ("run", "one run: estimate, intervals, region"),
             ("coverage", "a Monte-Carlo study of how often the regions cover"),
-            ("sweep", "a study for each combination of several problems, graphs and agent counts"),
+            ("sweep", "a study for each combination of problems, graphs and agent counts, listed with spaces"),
             ("paper", "the paper's Table 1 and Figures 1 to 3"),
         ]
     )

@@ -27,8 +27,8 @@ class Flag(IntEnum):
 
 _OR_CORRECTED = "run more iterations, or use the corrected method"
 REASONS = {
-    Flag.NO_MINIMUM: "the samples so far have no single minimum, so H is not determined; run more iterations, "
-    "and check the gradient, that the start is sensible, and that no two parameters do the same job",
+    Flag.NO_MINIMUM: "the samples so far have no single minimum that the start leads to; run more iterations, "
+    "try another start, and check the gradient, and that no two parameters do the same job",
     Flag.NO_NOISE: "the gradient has shown no noise in some direction, so S is singular; run more iterations, "
     "and check that every parameter is affected by the samples",
     Flag.FEW_SAMPLES: "there are few samples, or a few dominate the gradient's noise, so S and H are poorly "

@@ -15,6 +15,7 @@ from dsgt_mpi.errors import InputError, require
 from dsgt_mpi.network import graphs
 
 MAX_AGENTS = 100_000
+AS_GRAPH = "give edges or an adjacency matrix as networkx.Graph(…)"
 DENSE_AGENTS = 1_000
 """Up to this size the whole spectrum is computed; above it, only the two ends."""
 
@@ -33,7 +34,7 @@ class Weights:
             worst = np.abs(sums - 1).argmax()
             require(
                 abs(sums[worst] - 1) < 1e-9,
-                f"the weights are not doubly stochastic: {line} {worst} sums to {sums[worst]:.10g}, not 1",
+                f"the weights are not doubly stochastic: {line} {worst} sums to {sums[worst]:.10g}, not 1; {AS_GRAPH}",
             )
         one_way = ((matrix > 0) > (matrix.T > 0)).tocoo()
         if one_way.nnz:
@@ -143,7 +144,9 @@ def weights_for(graph: Any, agents: int | None, seed: int, default_agents: int =
         except (TypeError, ValueError):
             raise InputError("graph must be a name, an edge-list file, a NetworkX graph or a weight matrix") from None
         pairs, size = None, matrix.shape[0]
-        require(matrix.shape == (size, size), f"the weight matrix must be square, not of shape {matrix.shape}")
+        require(
+            matrix.shape == (size, size), f"the weight matrix must be square, not of shape {matrix.shape}; {AS_GRAPH}"
+        )
     options.whole("the graph's number of agents", size, 1, MAX_AGENTS)
     require(agents in (None, size), f"the graph joins {size} agents, but there are {agents}")
     return Weights(matrix) if pairs is None else metropolis(pairs, size)

@@ -22,7 +22,7 @@ class SourceFeed(FunctionFeed):
         try:
             parts = [np.asarray(part) for part in (drawn if isinstance(drawn, tuple) else [drawn])]
         except ValueError:
-            raise InputError(f"{where}: the samples differ in shape") from None
+            raise InputError(f"{where}: a sample must be an array, or a tuple of arrays") from None
         shapes = [part.shape for part in parts]
         require(
             parts and all(shape[:1] == (size,) for shape in shapes),
@@ -72,6 +72,15 @@ class SamplerFeed(SourceFeed):
         def drawn(agent: int, block: range) -> list[Any]:
             rng, size = np.random.Generator(self.share.bits(agent, block, start)), self.length * len(block)
             parts = self._parts(self.sample(rng, agent, size), size, self.where(agent, start))
+            if start == 0 and rng.random() == np.random.Generator(self.share.bits(agent, block, 0)).random():
+                again = self._parts(self.sample(rng, agent, size), size, self.where(agent, start))
+                require(
+                    not any(
+                        np.array_equal(old, new) and (old != old[0]).any()
+                        for old, new in zip(parts, again, strict=True)
+                    ),
+                    f"{self.where(agent, 0)}: sample gives the same samples in every call; draw them from its rng",
+                )
             return [part.reshape(self.length, len(block), *part.shape[1:]) for part in parts]
 
         return _joined([[drawn(agent, block) for block in self.share.blocks()] for agent in self.share.agents])

@@ -13,7 +13,7 @@ import numpy as np
 from dsgt_mpi.arrays import Array
 from dsgt_mpi.errors import InputError
 from dsgt_mpi.network.world import World
-from dsgt_mpi.problems.base import Feed, Samples, Share
+from dsgt_mpi.problems.base import Feed, Samples, Share, everywhere
 
 Function = Callable[..., Any]
 DIFFERENCE = 1e-6
@@ -81,6 +81,20 @@ class FunctionFeed(Feed):
                 hessian += self._differences(x, rows, columns(gradients)[:, some]).transpose(2, 0, 1, 3)
         return gradients
 
+    def hessian_errors(self, samples: Samples, point: Array, offset: Array) -> Array | None:
+        if not self.functions["hessian"]:
+            return None
+        (count, agents), errors = samples[0].shape[:2], []
+        group = max(1, GROUP_NUMBERS // (agents * offset.size * len(offset)))
+        for start in range(0, count, group):
+            rows, size = [_rows(columns(part[start : start + group])) for part in samples], min(group, count - start)
+            x, ahead, behind = (
+                columns(everywhere(point + side * offset, agents)).repeat(size, axis=1) for side in (0, 0.5, -0.5)
+            )
+            change = self._call("gradient", ahead, rows, None) - self._call("gradient", behind, rows, None)
+            errors.append(np.einsum("ijsal,jl->isal", self._call("hessian", x, rows, None), offset) - change)
+        return np.concatenate(errors, axis=1).transpose(1, 2, 0, 3)
+
     def _differences(self, x: Array, rows: list[Any], gradients: Array) -> Array:
         """The sum of Hessians by forward differences. A step shrinks until the gradient changes by under 0.1%."""
         total, sizes, hessian = gradients.sum(axis=1), np.abs(gradients).sum(axis=1), []
@@ -101,7 +115,11 @@ class FunctionFeed(Feed):
     def _call(self, role: str, x: Array, rows: list[Any], first: int | None) -> Array:
         flat = _rows(x)
         shape = flat.shape + flat.shape[1:] * (role == "hessian")
-        returned = self.functions[role](flat, *rows)
+        try:
+            returned = self.functions[role](flat, *rows)
+        except Exception as error:
+            error.add_note(f"{role} was given x of shape {flat.shape}, with one row for each sample")
+            raise
         result = np.asarray(returned)
         if result.shape != shape or result.dtype.kind not in "fiub":
             found = f"shape {result.shape}" if result.dtype.kind in "fiub" else f"{returned!r:.60}"
@@ -113,6 +131,9 @@ class FunctionFeed(Feed):
             row = np.argwhere(~np.isfinite(result))[0, 0]
             sample, agent, _ = map(int, np.unravel_index(row, x.shape[1:]))
             value = "NaN" if np.isnan(result[row]).any() else "an infinite value"
+            hint = "; if the loss is not defined there, choose another start" * (first + sample == 0)
             at = np.array2string(flat[row], precision=4, threshold=6)
-            raise InputError(f"{self.where(self.share.agents[agent], first + sample)}: {role} gave {value} at x = {at}")
+            raise InputError(
+                f"{self.where(self.share.agents[agent], first + sample)}: {role} gave {value} at x = {at}{hint}"
+            )
         return result.T.reshape(*shape[1:], *x.shape[1:])

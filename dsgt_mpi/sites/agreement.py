@@ -1,6 +1,7 @@
 """How the sites come to one coding: column types and levels by their names, constants by consensus."""
 
 import math
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -65,6 +66,7 @@ def _agree_on_levels(
     own: list[tuple[str, str, list[str]]] = []
     with world.together():
         for table in tables:
+            coded = {}
             for factor in factors:
                 _check_words(factor, table)
                 values = factor.evaluate(table.columns, coding.learned)
@@ -76,6 +78,7 @@ def _agree_on_levels(
                 codes, found = factorize(values)
                 if factor is not model.outcome:
                     guard.levels(table, factor.text, codes, found)
+                    coded[factor.text] = codes
                 elif family != "binomial":
                     table.refuse(factor.text, 0, "the outcome is not a number; for two levels, pass --family binomial")
                 elif len(found) > 2:
@@ -84,6 +87,9 @@ def _agree_on_levels(
                 limit = f"{table.name}: {factor.text} has {len(found):,} different values, like an identifier"
                 require(len(found) <= MAX_TERMS, f"{limit}; a model can have {MAX_TERMS:,} terms")
                 own.append((factor.text, table.name, sorted(found)))
+            for part in model.parts:
+                if len(crossed := [factor for factor in part if factor in coded]) > 1:
+                    guard.cells(table, ":".join(crossed), [coded[factor] for factor in crossed])
     everyone = [entry for rank in world.allgather(own) for entry in rank]
     for factor in factors:
         sites = {level: site for text, site, found in reversed(everyone) if text == factor.text for level in found}
@@ -91,6 +97,7 @@ def _agree_on_levels(
             coding.levels[factor.text] = factor.levels
         elif sites:
             _refuse_lookalikes(factor.text, sites)
+            _refuse_marks(factor.text, sites)
             coding.levels[factor.text] = in_order(sites)
         if levels := coding.levels.get(factor.text):
             require(len(levels) > 1, f"{factor.text} is constant: it is {levels[0]!r} in every row of every site")
@@ -109,6 +116,15 @@ def _refuse_lookalikes(factor: str, sites: dict[str, str]) -> None:
             other == level,
             f"{factor} is {other!r} in {sites[other]} but {level!r} in {sites[level]}, which differ only in letter "
             "case or punctuation; spell them alike or, if they are different levels, list all in C(…, levels=[…])",
+        )
+
+
+def _refuse_marks(factor: str, sites: dict[str, str]) -> None:
+    for level, site in sorted(sites.items()):
+        require(
+            not re.fullmatch(r"[?.]+|(?i:n/a|null)|#N/A", level),
+            f"{factor} is {level!r} in {site}; if that means missing, pass --na {level!r}; "
+            "if it is a level, list all in C(…, levels=[…])",
         )
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dsgt_mpi.arrays import Array
-from dsgt_mpi.sites.labels import NUMBER, TRUTH, is_number, label
+from dsgt_mpi.sites.labels import NUMBER, TRUTH, is_number, label, likeness
 
 Column: TypeAlias = Array | pd.Categorical
 Refuse = Callable[[int, str], NoReturn]
@@ -110,6 +110,8 @@ def quoted(word: str, private: bool) -> str:
 
 
 def not_a_number(word: str, name: str, private: bool) -> str:
+    if likeness(word) == likeness(name):
+        return "the header is repeated; delete this line"
     if re.match(PLACEHOLDER, word):
         return f"{word!r} is not a number; if it means missing, pass --na{'=' if word[0] == '-' else ' '}{word!r}"
     return f"{quoted(word, private)} is not a number; if it means missing, pass it to --na; for levels, write C({name})"

@@ -29,12 +29,16 @@ class Delimited:
 
     def __init__(self, name: str, path: Path, wanted: Sequence[str], encoding: str) -> None:
         self.name, self.path, self.rows, self.blank_rows = name, path, 0, 0
+        require(not path.is_dir(), f"{name} is a folder; give its files, as in {path / '*.csv'}")
         with self._open() as file:
             head, found = webencodings.decode(file.read(HEAD_BYTES), encoding)
         self.encoding = found.codec_info.name
         require(head.strip(), f"{name} is empty")
         lines = list(islice(io.StringIO(head, newline=None), TITLE_LINES))
-        require("\0" not in lines[0], f"{name} is not {encoding} text; save it as CSV or Parquet, or pass --encoding")
+        require(
+            "\0" not in lines[0],
+            f"{name} is not {encoding} text; unzip it, save it as CSV or Parquet, or pass --encoding",
+        )
         likenesses, best = set(map(likeness, wanted)), -1
         for number, line in enumerate(lines, 1):
             separator, cells = _split(line)

@@ -29,6 +29,7 @@ FUNCTIONS = {
 }
 """With their numbers of arguments."""
 METHODS = {"abs", "between", "clip", "isin", "round"}
+FROM_R = {"offset": "pass the column to --offset", "factor": "write C(column)"}
 SYNTAX = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Constant | ast.List | ast.Tuple | ast.Load
 OPERATORS = ast.operator | ast.unaryop | ast.cmpop
 ACROSS_ROWS = ast.MatMult | ast.In | ast.NotIn | ast.Is | ast.IsNot
@@ -106,6 +107,8 @@ class Expression(ast.NodeTransformer):
         elif isinstance(node.func, ast.Attribute) and method in METHODS:
             _literals(node.args), _keywords(node)
             node.func.value = self.visit(node.func.value)
+        elif name in FROM_R:
+            raise InputError(f"{self.text} cannot be used; {FROM_R[name]}")
         else:
             self._refuse(f"{method or name}()")
         return node

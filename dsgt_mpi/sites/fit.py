@@ -9,7 +9,7 @@ import numpy as np
 import webencodings
 
 from dsgt_mpi import options, threads
-from dsgt_mpi.errors import require
+from dsgt_mpi.errors import NoRegionError, require
 from dsgt_mpi.inference.linalg import invert, sandwich
 from dsgt_mpi.network.network import Network
 from dsgt_mpi.network.weights import weights_for
@@ -80,7 +80,7 @@ def fit(
             for name, column in {"offset": offset, "weights": weights, "cluster": cluster}.items():
                 require(column is None or (isinstance(column, str) and column), f"{name} must be a column's name")
             se = options.one_of("se", se or ("cluster" if cluster else "hc0"), covariance.KINDS)
-            require((se == "cluster") == bool(cluster), "--se cluster and --cluster COLUMN go together")
+            require((se == "cluster") == bool(cluster), "clustered standard errors and a cluster column go together")
             require(isinstance(ridge, Real) and 0 <= ridge < np.inf, f"ridge must be a number from 0, not {ridge!r}")
             require(webencodings.lookup(str(encoding)), f"unknown encoding {encoding!r}; try windows-1252 or utf-16")
             settings: dict[str, Any] = {
@@ -144,12 +144,15 @@ def _estimate(objective: Objective, settings: dict[str, Any]) -> dict[str, Any]:
     spread = sandwich(transform, whitened)
     std_error = np.sqrt(np.abs(np.diag(spread)))
     remaining = np.abs(transform @ (invert(hessian)[0] @ gradient))
+    error = float((remaining / np.where(std_error > 0, std_error, np.inf)).max())
+    if settings["online"] and error > solver.ONLINE_TOLERANCE and settings["se"] != "hc0":  # the solver judged by HC0
+        raise NoRegionError(solver.TOO_FAR)
     return {
         "estimate": transform @ point,
         "std_error": std_error,
         "covariance": spread,
         "converged": True,
         "passes": solution.passes,
-        "optimisation_error": float((remaining / np.where(std_error > 0, std_error, np.inf)).max()),
+        "optimisation_error": error,
         "clusters": clusters,
     }

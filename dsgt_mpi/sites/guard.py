@@ -35,6 +35,13 @@ class Guard:
                 f"{table.name}: {factor} has {len(labels):,} different values in {table.rows:,} rows, like an "
                 f"identifier, and they would be sent to other ranks; leave it out or, {WAY_OUT}",
             )
+            self.cells(table, factor, [codes])
+
+    def cells(self, table: Table, factor: str, by_factor: list[Indices]) -> None:
+        """The levels of one factor, or their combinations in an interaction."""
+        if self.min_cell > 1:
+            codes = np.ravel_multi_index(by_factor, [int(codes.max()) + 1 for codes in by_factor])
+            codes = codes if len(by_factor) == 1 else np.unique(codes, return_inverse=True)[1]
             problem = f"fewer than {self.min_cell} of the site's rows have this level, so its sums would reveal them"
             rare = np.bincount(codes) < self.min_cell
             table.refuse_any(factor, rare[codes], f"{problem}; merge rare levels or, {WAY_OUT}")

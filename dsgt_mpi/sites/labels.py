@@ -54,8 +54,9 @@ def locate(names: Sequence[str], header: Sequence[str], site: str) -> dict[str, 
         if wanted not in cells:
             # Where no name matches, the supposed header may be a row of data, which must not be shown.
             shown = f"; its columns are {listing(header)}"
-            known = any(likeness(other) in alike for other in names)
-            raise InputError(f"{site} has no column {name!r}{shown if known else ', nor any other of the model'}")
+            known = any(likeness(each) in alike for each in names)
+            other = ", nor any other of the model; cells must be separated by commas, semicolons, tabs or bars"
+            raise InputError(f"{site} has no column {name!r}{shown if known else other}")
         require(cells.count(wanted) == 1, f"{site} has {cells.count(wanted)} columns named {name!r}")
         positions[name] = cells.index(wanted)
     return positions

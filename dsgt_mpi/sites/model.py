@@ -1,6 +1,7 @@
 """A formula, and the columns that it gives once the sites have agreed on a coding."""
 
 import ast
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,6 +41,10 @@ class Model:
             outcomes, self.factors = _expressions(left), _expressions(right)
             if len(outcomes) != 1:
                 raise ValueError("it needs exactly one outcome")
+            if outcomes[0].text in [factor.text for factor in self.factors]:
+                raise ValueError("the outcome is also a term")
+            if power := re.search(r"[~+]\s*(\w+)\s*(?:\^|\*\*)\s*(\d+)", _outside_brackets(formula)):
+                raise ValueError(f"a formula's power of one column is that column; write I({power[1]}**{power[2]})")
         except InputError:
             raise
         except (FormulaicError, SyntaxError, ValueError, TypeError, AttributeError) as error:
@@ -108,6 +113,11 @@ def _codes(values: Any, factor: Expression, coding: Coding, table: Table, first_
     codes = pd.Index(coding.levels[factor.text]).get_indexer(found)[codes]
     table.refuse_any(factor.text, codes < 0, "the value is not one of the model's levels", first_row)
     return codes
+
+
+def _outside_brackets(formula: str) -> str:
+    inner = re.sub(r"`[^`]*`|\([^()]*\)|\{[^{}]*\}", "#", formula)
+    return formula if inner == formula else _outside_brackets(inner)
 
 
 def _is_literal(factor: Factor) -> bool:

@@ -1,5 +1,6 @@
 """What a fit found, and what follows from it: tables, tests, predictions and a plot."""
 
+import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -81,7 +82,8 @@ class FitResult(Result):
     def wald_test(self, contrast: Contrast, value: ArrayLike = 0) -> WaldTest:
         """Test that terms, or combinations of them, equal ``value``. A factor's name stands for all its terms."""
         if isinstance(contrast, str) and contrast not in self.terms:
-            own = [t for t in self.terms if t.startswith(f"{contrast}[") and "]:" not in t[len(contrast) :]]
+            name = re.escape(contrast)
+            own = [t for t in self.terms if re.fullmatch(rf"({name}|C\({name}(,.*)?\))\[((?!\]:).)*", t)]
             contrast = own or contrast
         require(
             invert(self.region.contrast(contrast).covariance)[1],
@@ -118,7 +120,9 @@ class FitResult(Result):
                 f"the remaining optimisation error is {self.optimisation_error:.1g} standard errors.",
             ]
         if self.optimisation_error > 0.01 and not online:
-            lines.append("The fit is exact but for rounding, and rounding is all that the standard errors describe.")
+            lines.append(
+                "Some terms fit their rows or clusters exactly, so their standard errors describe only rounding."
+            )
         if 0 < self.clusters < FEW_CLUSTERS:
             lines.append(f"With only {self.clusters} clusters, the standard errors are likely to be too small.")
         if empty := [site.name for site in self.sites if not site.rows_used]:

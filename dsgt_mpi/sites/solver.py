@@ -13,6 +13,7 @@ from dsgt_mpi.sites.objective import Objective
 
 TOLERANCE, ONLINE_TOLERANCE = 1e-5, 0.9
 """In standard errors, over all terms together."""
+TOO_FAR = f"one pass ends over {ONLINE_TOLERANCE} standard errors from the pooled fit; omit --online"
 
 
 def solve(objective: Objective, settings: dict[str, Any]) -> newton.Solution:
@@ -30,7 +31,7 @@ def solve(objective: Objective, settings: dict[str, Any]) -> newton.Solution:
     solution = newton.solve(objective.totals, point[None], ONLINE_TOLERANCE, max_passes=1)  # only measures
     if not solution.converged[0]:
         _repeated(objective, settings["max_passes"])  # names the terms, if no estimate exists
-        raise NoRegionError(f"one pass ends over {ONLINE_TOLERANCE} standard errors from the pooled fit; omit --online")
+        raise NoRegionError(TOO_FAR)
     return solution
 
 

@@ -57,7 +57,16 @@ def _expand(source: Source, world: World) -> list[Source]:
     if not is_path(source.content) or os.path.lexists(source.name):
         return [source]
     if world.size > 1 and RANK.search(source.name):
-        names = [RANK.sub(lambda match: format(world.rank, match[1] or ""), source.name)]
+
+        def of_rank(rank: int) -> str:
+            return RANK.sub(lambda match: format(rank, match[1] or ""), source.name)
+
+        require(
+            not os.path.lexists(of_rank(world.size)),
+            f"{of_rank(world.size)} would be left out, since the ranks are 0 to {world.size - 1}; "
+            "start a rank for each file, or list the files",
+        )
+        names = [of_rank(world.rank)]
     else:  # one process stands for every rank
         names = matching(source.name)
     return [Source(name, Path(name)) for name in names]

@@ -51,10 +51,10 @@ def study(
             options.whole("the number of horizons", len(horizons), 1, MAX_HORIZONS)
             replications = options.whole("replications", replications, 1)
         plan = Plan.agreed(world, given, replications)
-        network = Network(plan.weights, world)
+        network, truth = Network(plan.weights, world), plan.truth(world)
         with world.together():
             require(not getattr(plan.model, "stream", None), "a study draws many runs, so it needs sample, not stream")
-            tally = Tally(plan, network, horizons, replications, examples)
+            tally = Tally(plan, network, truth, horizons, replications, examples)
         job, last = {"iterations": horizons, "replications": replications}, horizons[-1]
 
         with (

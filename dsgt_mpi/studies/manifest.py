@@ -10,6 +10,8 @@ from dsgt_mpi.errors import InputError, require
 
 FORMAT = 1
 MANIFEST = "checkpoint.json"
+DERIVED = ("graph", "problem", "sizes")
+"""Settings that others change too, such as a random graph by its seed, and so are blamed last."""
 
 
 class Manifest(msgspec.Struct):
@@ -52,9 +54,9 @@ def read_manifest(folder: Path, settings: dict[str, Any]) -> Manifest:
         raise damaged(folder, f"{MANIFEST} has been changed")
     if not manifest.save:
         return Manifest(FORMAT, settings)
-    for key in manifest.settings | settings:
+    for key in sorted(manifest.settings | settings, key=DERIVED.__contains__):
         then, now = manifest.settings.get(key), settings.get(key)
-        detail = f"another {key}" if key in ("graph", "problem") else f"{key} {then}, not {now}"
+        detail = f"another {key}" if key in DERIVED[:2] else f"{key} {then}, not {now}"
         require(
             then == now,
             f"the checkpoint in {folder} is of other settings: it has {detail}; "

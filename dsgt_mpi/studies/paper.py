@@ -45,8 +45,12 @@ class PaperResult(CoverageResult):
         for row, published in zip(self.rows, self._published(), strict=True):
             if published:
                 gaps[row.method] = max(gaps.get(row.method, 0), abs(100 * row.coverage - published))
-        within = " and ".join(f"within {gap:.1f} points by {method}" for method, gap in gaps.items())
-        return f"Coverage matches the published Table 1 to {within}." if gaps else "The paper has no rows like these."
+        within = " and ".join(f"{gap:.1f} points by {method}" for method, gap in gaps.items())
+        return (
+            f"Coverage differs from the published Table 1 by up to {within}."
+            if gaps
+            else "The paper has no rows like these."
+        )
 
     def errors(self) -> dict[str, Array]:
         """√k (x̂ − x*) at the last horizon, as (run, d), for the first agent and the average."""

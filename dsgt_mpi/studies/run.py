@@ -29,7 +29,10 @@ class Run:
 
     def __init__(self, *, comm: Any = None, timeout: float = DEFAULT_TIMEOUT, **given: Unpack[Options]) -> None:
         self._connection = comm, timeout
-        self._given: Options = {"methods": "plugin", **given} if given.get("recipe") == "paper" else given
+        with connect(comm, timeout) as world:
+            self._plan = Plan.agreed(world, {"methods": "plugin", **given} if given.get("recipe") == "paper" else given)
+            self._truth = self._plan.truth(world)
+        self._trace = np.zeros((len(MARKS), self._plan.dim + 1))
         self._cohorts: list[Cohort] = []
         self._whole = True
 
@@ -62,9 +65,6 @@ class Run:
     def _advance(self, iterations: int, folder: str | os.PathLike[str] | None, save_every: float) -> RunResult:
         require(self._whole, "this run stopped in the middle of an iteration, and cannot go on; start a new one")
         with connect(*self._connection) as world:
-            if not self._cohorts:
-                self._plan = Plan.agreed(world, self._given)
-                self._trace = np.zeros((len(MARKS), self._plan.dim + 1))
             plan, network = self._plan, Network(self._plan.weights, world)
             with world.together():
                 horizon = self.iterations + options.whole(
@@ -72,7 +72,6 @@ class Run:
                 )
                 fixed = plan.paper and "batch-means" in plan.methods and self._cohorts and iterations
                 require(not fixed, "the paper's batches depend on the horizon, so a run with them cannot go on")
-                truth = plan.model.truth(plan.agents)
             job = {"command": "run", "iterations": horizon}
             with (
                 Checkpoint(folder, save_every, plan, network, job, {"trace": self._trace}) as saves,
@@ -102,7 +101,7 @@ class Run:
                 terms=plan.model.terms,
                 iterations=horizon,
                 rounds=traffic.rounds,
-                solution=truth.solution if truth else None,
+                solution=self._truth.solution if self._truth else None,
                 trace=Trace([*MARKS[:noted].tolist(), horizon], trace[:, :-1], trace[:, -1]),
             )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dsgt_mpi import options
 from dsgt_mpi.arrays import Array
-from dsgt_mpi.errors import NoRegionError
+from dsgt_mpi.errors import NoRegionError, require
 from dsgt_mpi.inference.laws import Law
 from dsgt_mpi.inference.linalg import diagonal
 from dsgt_mpi.inference.region import Region
@@ -89,7 +89,8 @@ class RunResult(Result):
 
     def region(self, method: str | None = None, agent: Agent = 0) -> Region:
         """Raises `NoRegionError`, with the reason, if the run cannot support this region."""
-        method = options.one_of("method", method or next(iter(self.methods)), self.methods)
+        method = method or next(iter(self.methods))
+        require(method in self.methods, f"this run's methods are {', '.join(self.methods)}, not {method!r}")
         named = {"average": 0, "first": 1}
         position = named[agent] if agent in named else 1 + options.whole("agent", agent, 0, self.layout.agents - 1)
         estimate, covariance, reason = self.methods[method].entry(position)

@@ -9,6 +9,7 @@ from dsgt_mpi.inference.laws import Law
 from dsgt_mpi.inference.linalg import invert, quadratic
 from dsgt_mpi.inference.verdict import Flag
 from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.problems.base import Truth
 from dsgt_mpi.stateful import State
 from dsgt_mpi.studies.coverage_result import Examples, Row
 from dsgt_mpi.tracking.cohort import Cohort
@@ -22,8 +23,9 @@ MAX_OUTCOMES = 50_000_000
 class Tally:
     """Rank 0 hosts the first agent, so its ledger is the one that counts."""
 
-    def __init__(self, plan: Plan, network: Network, horizons: list[int], replications: int, examples: int) -> None:
-        truth = plan.model.truth(plan.agents)
+    def __init__(
+        self, plan: Plan, network: Network, truth: Truth | None, horizons: list[int], replications: int, examples: int
+    ) -> None:
         require(truth, "a study needs the problem's solution, to tell which regions contain it")
         require(
             replications * len(horizons) * len(plan.methods) <= MAX_OUTCOMES,

@@ -88,8 +88,10 @@ class AutoCohort(Cohort):
     def _end_epoch(self, network: Network, traffic: Traffic) -> None:
         plan, tracker, sums = self.plan, self.tracker, self.sums
         count = self.iterations * plan.batch_size
-        refitted = self._refit(network, traffic)
+        known, refitted = self.solved[0], self._refit(network, traffic)
         pooled = sums.pool(network, traffic, count)
+        if self.lanes.start == 0 and self.solved[0] and not known and not plan.model.compiled:
+            warm_up.check_hessian(network, self.feed, self.kept, pooled)
         self.settled |= refitted & self.solved & verdict.settled(pooled, self.bend, count * plan.agents)
         if self.settled.all() or 2 * self.iterations > plan.sizes.keep:
             self.kept = []

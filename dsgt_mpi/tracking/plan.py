@@ -13,7 +13,7 @@ from dsgt_mpi.errors import require
 from dsgt_mpi.inference.methods import METHODS
 from dsgt_mpi.network.weights import weights_for
 from dsgt_mpi.network.world import World
-from dsgt_mpi.problems.base import Model, Share
+from dsgt_mpi.problems.base import Model, Share, Truth
 from dsgt_mpi.problems.catalogue import model_for
 from dsgt_mpi.tracking.sizes import Sizes
 
@@ -89,10 +89,20 @@ class Plan:
         self.dim = self.model.dim
         self.origin = np.zeros(self.dim) if self.start is None else options.numbers("start", self.start, (self.dim,))
         if self.batches is not None:
+            require(
+                "batch-means" in self.methods, "batches is for the method batch-means, which is not among the methods"
+            )
             self.batches = options.whole("batches", self.batches, 2 if self.paper else self.dim + 1, 10_000)
         self.weights = weights_for(self.graph, self.agents, self.seed, default_agents)
         self.agents = self.weights.agents
         self.sizes = Sizes.of(self, replications)
+
+    def truth(self, world: World) -> Truth | None:
+        with world.together():
+            truth = self.model.truth(self.agents)
+        if not self.model.compiled:
+            world.agree({"the solution": truth and np.array2string(truth.solution, precision=6)})
+        return truth
 
     def share(self, agents: range, lanes: range) -> Share:
         return Share(self.seed, agents, self.agents, lanes, self.sizes.block, self.batch_size, self.sizes.chunk)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.arrays import Array, Mask, by_lane
+from dsgt_mpi.errors import require
 from dsgt_mpi.inference import newton
 from dsgt_mpi.inference.linalg import apply, quadratic, root
-from dsgt_mpi.inference.sums import Sums
+from dsgt_mpi.inference.sums import Pooled, Sums
 from dsgt_mpi.network.network import Network, Traffic
 from dsgt_mpi.problems.base import Feed, Samples, everywhere, in_lanes
 
@@ -60,3 +61,29 @@ def fit(network: Network, traffic: Traffic, feed: Feed, chunks: list[Samples], s
         errors.append(quadratic(pooled.precision, departure))
     error = np.clip(np.nan_to_num(np.mean(errors, axis=0), nan=1e12), 0, 1e12)
     return Fit(sums, solved, np.sqrt(error * count * network.agents) / dim)
+
+
+def check_hessian(network: Network, feed: Feed, chunks: list[Samples], pooled: Pooled) -> None:
+    """Refuse a user's Hessian if, in the first lane, its mean is clearly not the gradient's derivative.
+
+    One that is right only on average, such as the Fisher information, passes.
+    """
+    first, dim = np.arange(len(pooled.point)) == 0, pooled.point.shape[1]
+    offset = 0.01 * root(pooled.covariance[0]) @ np.linspace(1, 2, dim)
+    if (np.abs(offset) <= 1e-11 * np.abs(pooled.anchor[0])).any():  # a perfect fit, where rounding hides the change
+        return
+    with feed.guard(network.world):
+        found = [
+            feed.hessian_errors(samples, pooled.anchor[:1].T, offset[:, None]) for samples in in_lanes(chunks, first)
+        ]
+    if found[0] is not None:
+        errors = np.concatenate([part[..., 0] for part in found if part is not None])
+        total, squares = network.consensus(errors.sum(axis=0), (errors**2).sum(axis=0))
+        share = np.sqrt(
+            quadratic(pooled.precision[0], total) / quadratic(pooled.precision[0], pooled.hessian[0] @ offset - total)
+        )
+        require(
+            not (share > 0.02 and (total**2 > 36 * squares).any()),
+            f"hessian is not the derivative of gradient: they differ by about {share:.0%}; "
+            "correct it, or leave it out, and differences of gradients will serve",
+        )
