@@ -21,10 +21,10 @@ Words1 = Annotated[NDArray[np.uint64], 1]
 Words3 = Annotated[NDArray[np.uint64], 3]
 
 
-def aligned(*shape: int) -> Array:
+def aligned(*shape: int, boundary: int = 64) -> Array:
     """An empty array that starts on a cache line. Vector loads that straddle two lines take twice as long."""
-    spare = np.empty(math.prod(shape) + 7)
-    return np.ndarray(shape, buffer=spare, offset=-spare.ctypes.data % 64)
+    spare = np.empty(math.prod(shape) + boundary // 4)
+    return np.ndarray(shape, buffer=spare, offset=-spare.ctypes.data % boundary)
 
 
 def by_lane(array: Array) -> Array:

@@ -10,12 +10,12 @@ from typing import Any
 
 import mpi4py
 
-from dsgt_mpi.arrays import Array
+from dsgt_mpi.arrays import Array, aligned
 from dsgt_mpi.errors import DsgtError, InputError, require
 from dsgt_mpi.network.watchdog import GRACE, TICK, Watchdog
 from dsgt_mpi.network.world import Routes, T, World, launcher, leads
 
-LARGE_MESSAGE = 2**16
+LARGE_MESSAGE, HUGE_PAGE = 2**13, 2**21
 
 
 def _start(timeout: float) -> Any:
@@ -100,8 +100,9 @@ class MpiWorld(World):
             datatype.Free()
 
     def channel(self, own: Array, sends: Routes, ghosts: Array, receives: Routes) -> Callable[..., None]:
-        # Another core reads a large message in place. One bulk copy takes those cache lines back faster than the loop.
-        outbox = own.copy() if own.nbytes >= LARGE_MESSAGE else own
+        # Another core reads a large message in place. That is faster from one huge page, and one bulk copy
+        # takes the cache lines back faster than the loop would.
+        outbox = aligned(*own.shape, boundary=HUGE_PAGE) if own.nbytes >= LARGE_MESSAGE else own
         messages = self._message(outbox, sends, self.handles), self._message(ghosts, receives, self.handles)
         watchdog = self.watchdog
         try:

@@ -64,7 +64,7 @@ class Cohort(Stateful, ABC):
         """Run up to iteration ``until``. The next report will be at ``horizon``."""
         chunk = self.plan.sizes.chunk
         if self.plan.model.compiled and len(self.lanes) > 2 * self.plan.sizes.block * network.world.size:
-            chunk //= math.gcd(chunk, 4)  # a whole wave must fit the cache too
+            chunk //= math.gcd(chunk, 8)  # a whole wave must fit the cache too
         while self.iterations < until:
             self._advance(network, min(until, (self.iterations // chunk + 1) * chunk), horizon)
 
