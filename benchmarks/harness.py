@@ -33,7 +33,8 @@ class Row(NamedTuple):
     def cells(self) -> list[str]:
         ratio = self.ours / self.theirs if self.limit else self.theirs / self.ours
         met = self.goal is not None and (ratio <= self.goal if self.limit else ratio >= self.goal)
-        goal = "" if self.goal is None else f"{'≤' if self.limit else '≥'} {self.goal:g}x, {'met' if met else '**missed**'}"
+        verdict = "met" if met else "**missed**"
+        goal = "" if self.goal is None else f"{'≤' if self.limit else '≥'} {self.goal:g}x, {verdict}"
         outcome = f"{ratio:.3g}x {'as long' if self.limit else 'faster'}"
         return [self.work, duration(self.ours), self.other, duration(self.theirs), outcome, goal]
 
