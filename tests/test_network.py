@@ -54,12 +54,25 @@ def test_named_graphs(name, expected):
     assert weights_for(name, 9, 0).digest == weights_for(expected, None, 0).digest
 
 
+@pytest.mark.parametrize("text", ["from,to\nNA,1\n1,2\n0,2", "0 1\n1 2.5", "0 1 0.3"])
+def test_a_damaged_or_weighted_edge_is_named(tmp_path, text):
+    (tmp_path / "edges.csv").write_text(text)
+    with pytest.raises(InputError, match=r"line \d: expected two agent numbers"):
+        weights_for(tmp_path / "edges.csv", None, 0)
+
+
 def test_a_large_ring_has_its_closed_form_gap():
     assert weights_for("ring", 3000, 0).gap == pytest.approx(2 / 3 * (1 - np.cos(2 * np.pi / 3000)), rel=1e-4)
 
 
 @pytest.mark.parametrize(
-    "text", ["0 1\n1 2\n", '\ufeffOur network\r\nfrom;to\r\n\r\n0;1\r\n"2";"1"\r\n', "0,1 # a link\n1,0\n1\t2"]
+    "text",
+    [
+        "0 1\n1 2\n",
+        "0.0 1.000000000000000000e+00\n1.0 2.0",
+        '\ufeffOur network\r\nfrom;to\r\n\r\n0;1\r\n"2";"1"\r\n',
+        "0,1 # a link\n1,0\n1\t2",
+    ],
 )
 def test_edge_lists_as_people_save_them(tmp_path, text):
     (tmp_path / "edges.csv").write_bytes(text.encode())

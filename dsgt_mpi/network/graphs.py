@@ -16,6 +16,8 @@ Pairs = NDArray[np.int64]
 """Shape (edges, 2). Repeats and loops are allowed, and mean nothing."""
 
 MAX_EDGES = 5_000_000
+AGENT = r"\d{1,9}(\.\d*)?([eE][-+]?0*\d)?"
+"""An agent's number, also as `numpy.savetxt` writes it."""
 
 
 def ring(agents: int, seed: int) -> Pairs:
@@ -94,9 +96,10 @@ def from_file(file: Path) -> Pairs:
     pairs = []
     for number, line in enumerate(lines, 1):
         cells = re.findall(r"[^\s,;|\"'{}]+", line.partition("#")[0])  # NetworkX ends each line with {}
-        if len(cells) == 2 and all(re.fullmatch(r"\d{1,9}", cell) for cell in cells):
-            pairs.append([int(cell) for cell in cells])
-        elif cells and (pairs or not re.search(r"[^\W\d]", cells[0])):
+        agents = [int(float(cell)) for cell in cells if re.fullmatch(AGENT, cell) and float(cell).is_integer()]
+        if len(cells) == len(agents) == 2:
+            pairs.append(agents)
+        elif cells and (pairs or not re.search(r"[^\W\d]", cells[0]) or (agents and len(cells) == 2)):
             raise InputError(f"{file}, line {number}: expected two agent numbers, found {line.strip()!r}")
     require(pairs, f"{file} lists no edges; write two agent numbers on each line, counting from 0")
     return np.array(pairs)

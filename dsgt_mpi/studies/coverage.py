@@ -16,7 +16,8 @@ from dsgt_mpi.studies.crew import Crew
 from dsgt_mpi.studies.tally import Tally
 from dsgt_mpi.tracking.plan import MAX_ITERATIONS, Options, Plan
 
-MAX_HORIZONS = 200
+MAX_HORIZONS = {"auto": 1_000, "paper": 200}
+"""The paper's batch means keep sums for each horizon."""
 
 
 def coverage(
@@ -48,11 +49,11 @@ def study(
         with world.together():
             listed = iterations if isinstance(iterations, Iterable) else [iterations]
             horizons = sorted({options.whole("iterations", horizon, 1, MAX_ITERATIONS) for horizon in listed})
-            options.whole("the number of horizons", len(horizons), 1, MAX_HORIZONS)
             replications = options.whole("replications", replications, 1)
         plan = Plan.agreed(world, given, replications)
         network, truth = Network(plan.weights, world), plan.truth(world)
         with world.together():
+            options.whole("the number of horizons", len(horizons), 1, MAX_HORIZONS[plan.recipe])
             require(not getattr(plan.model, "stream", None), "a study draws many runs, so it needs sample, not stream")
             tally = Tally(plan, network, truth, horizons, replications, examples)
         job, last = {"iterations": horizons, "replications": replications}, horizons[-1]
