@@ -13,6 +13,17 @@ from dsgt_mpi.inference.sums import Pooled
 
 Flags = NDArray[np.int8]
 
+# These limits are calibrated by simulation: see tests/test_coverage.py, with its slow tests.
+SETTLED_FREEDOM, LEAST_FREEDOM = 12, 6
+SETTLED_BIAS = 0.006
+"""Squared standard errors for each coordinate."""
+MOST_BIAS = 0.3
+"""Squared standard errors over all coordinates, divided by √d as the spread of a χ² statistic is."""
+MARGIN, NOISY_MARGIN = 0.3, 0.9
+"""How far a region's chance of missing may pass 1 − level, in units of √(level (1 − level))."""
+SHORTEST_WINDOW = 0.75
+"""As a share of the iterates' memory."""
+
 
 class Flag(IntEnum):
     NONE = 0
@@ -60,13 +71,15 @@ def _bias(bend: Array, distance: Array | float, rows: int) -> Array:
 def settled(pooled: Pooled, bend: Array, rows: int) -> Mask:
     """Whether later samples can be added to these sums to first order."""
     dim = pooled.point.shape[1]
-    return pooled.noisy & (pooled.freedom.min(axis=1) >= 12) & (_bias(bend, dim, rows) < 0.006 * dim)
+    return (
+        pooled.noisy & (pooled.freedom.min(axis=1) >= SETTLED_FREEDOM) & (_bias(bend, dim, rows) < SETTLED_BIAS * dim)
+    )
 
 
 def of_sums(pooled: Pooled, solved: Mask, bend: Array, samples: int, agents: int) -> Flags:
     dim, rows = pooled.point.shape[1], samples * agents
-    few = (pooled.freedom.min(axis=1) < 6) | (rows - agents < 15 + 10 * dim)
-    straight = _bias(bend, np.maximum(pooled.distance(pooled.anchor), dim), rows) < 0.3 * np.sqrt(dim)
+    few = (pooled.freedom.min(axis=1) < LEAST_FREEDOM) | (rows - agents < 15 + 10 * dim)
+    straight = _bias(bend, np.maximum(pooled.distance(pooled.anchor), dim), rows) < MOST_BIAS * np.sqrt(dim)
     faults = [~(solved & pooled.curved), ~pooled.noisy, few, ~straight]
     return np.select(faults, [Flag.NO_MINIMUM, Flag.NO_NOISE, Flag.FEW_SAMPLES, Flag.CURVED]).astype(np.int8)
 
@@ -82,7 +95,7 @@ def of_path(signs: Signs, average: Array, covariance: Array, cutoff: Array, wind
     shortfall, lag = diagonal(ratio).sum(axis=-1), np.vecdot(offset, pull)
     scale = ((ratio * ratio.mT).sum(axis=(-2, -1)) + 2 * quadratic(true, pull)) / (shortfall + lag)
     miss = special.chdtrc((shortfall + lag) / scale, cutoff / scale)  # a χ² with the statistic's mean and variance
-    poor = ~(miss <= 1 - level + (0.3 if np.isinf(window) else 0.9) * np.sqrt(level * (1 - level)))
-    short = (window < 0.75 * signs.memory) | (poor & (lag < shortfall) & np.isfinite(window))
+    poor = ~(miss <= 1 - level + (MARGIN if np.isinf(window) else NOISY_MARGIN) * np.sqrt(level * (1 - level)))
+    short = (window < SHORTEST_WINDOW * signs.memory) | (poor & (lag < shortfall) & np.isfinite(window))
     faults = [signs.flags > 0, np.array(not signs.warm), short, poor]
     return np.select(faults, [signs.flags, Flag.WARMING_UP, Flag.SHORT_BATCHES, Flag.TRANSIENT]).astype(np.int8)
