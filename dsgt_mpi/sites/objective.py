@@ -10,6 +10,7 @@ from dsgt_mpi.inference.linalg import gram, outer
 from dsgt_mpi.inference.newton import Totals
 from dsgt_mpi.sites.families import Family
 from dsgt_mpi.sites.pool import Pool, Rows
+from dsgt_mpi.sites.whitening import multiply
 
 
 @dataclass
@@ -41,6 +42,11 @@ class Objective:
         """The point whose linear predictor, offset included, is nearest to that of the mean outcome."""
         _, outcome, columns, offset = self.moments
         return self.family.link(outcome) * columns - offset
+
+    def change_columns(self, step: Array2) -> None:
+        """Replace each design X by X step. The columns are then no longer white, which `start` needs."""
+        multiply(self.sites, self.pool, step)
+        self.transform, self.penalty = self.transform @ step, step.T @ self.penalty @ step
 
     def derivatives(self, rows: Rows, point: Array1) -> tuple[Array1, Array1]:
         """Each row's weighted slope and curvature in its linear predictor."""

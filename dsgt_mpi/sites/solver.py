@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array1
+from dsgt_mpi.arrays import Array1, Array2
 from dsgt_mpi.errors import NoRegionError
 from dsgt_mpi.inference import newton
 from dsgt_mpi.inference.linalg import invert
 from dsgt_mpi.sites.labels import listing
 from dsgt_mpi.sites.objective import Objective
+from dsgt_mpi.sites.whitening import COLLINEAR, towards_identity
 
 TOLERANCE, ONLINE_TOLERANCE = 1e-5, 0.9
 """In standard errors, over all terms together."""
+FLAT = 1e-8
+"""A direction with less of the usual curvature has rows that are predicted all but perfectly."""
+WHITE_PASSES = 50
+"""A fit that needs more in white columns is stuck on rounding, or separated."""
 TOO_FAR = f"one pass ends over {ONLINE_TOLERANCE} standard errors from the pooled fit; omit --online"
+TOO_EXTREME = "some rows are predicted so nearly perfectly that one pass cannot be checked; omit --online"
 
 
 def solve(objective: Objective, settings: dict[str, Any]) -> newton.Solution:
@@ -29,16 +35,17 @@ def solve(objective: Objective, settings: dict[str, Any]) -> newton.Solution:
 
     point = one_pass(objective, max(settings["min_cell"], 1), settings["seed"])
     solution = newton.solve(objective.totals, point[None], ONLINE_TOLERANCE, max_passes=1)  # only measures
-    if not solution.converged[0]:
+    hessian = solution.totals.hessian[0]
+    sound = np.isfinite(hessian).all() and _is_sharp(hessian) and not _is_flat(objective, hessian)
+    if not (solution.converged[0] and sound):
         _repeated(objective, settings["max_passes"])  # names the terms, if no estimate exists
-        raise NoRegionError(TOO_FAR)
+        raise NoRegionError(TOO_EXTREME if solution.converged[0] else TOO_FAR)
     return solution
 
 
 def _repeated(objective: Objective, max_passes: int) -> newton.Solution:
-    family, (weight, outcome, *_) = objective.family, objective.moments
-    solution = newton.solve(objective.totals, objective.start()[None], TOLERANCE, max_passes)
-    gradient, hessian, _ = (total[0] for total in solution.totals)
+    solution = newton.solve(objective.totals, objective.start()[None], TOLERANCE, min(max_passes, WHITE_PASSES))
+    gradient, hessian, scatter = (total[0] for total in solution.totals)
     if not all(np.isfinite(total).all() for total in solution.totals):
         raise NoRegionError(
             "no estimate: the sums overflow; check the scale of the outcome, and that the offset is a log"
@@ -47,17 +54,63 @@ def _repeated(objective: Objective, max_passes: int) -> newton.Solution:
     # Under separation the curvature fades along with the gradient, so each step still moves whole rows' predictors.
     inverse, definite = invert(hessian)
     step = -inverse @ gradient
-    settled = definite and (not family.ratio or objective.rows * (step @ step) < 1e-2)
-    if solution.converged[0] and settled:
+    linear = not objective.family.ratio
+    settled = solution.converged[0] and definite and (linear or objective.rows * (step @ step) < 1e-2)
+    if settled and (linear or (_is_sharp(hessian) and invert(scatter)[1])):
         return solution
-    flat = np.linalg.eigvalsh(hessian)[0] < 1e-8 * weight * family.derivatives(family.link(outcome), outcome)[1]
+
+    flat = _is_flat(objective, hessian)
     moving = _moving_terms(objective, step if step.any() else solution.point[0])
+    if solution.passes < max_passes:
+        solution, supported = _refined(objective, solution, max_passes)
+        if solution.converged[0] and supported:
+            return solution
     if flat:
         raise NoRegionError(
             f"no estimate exists, because of separation: these terms predict some outcomes perfectly, so their "
             f"coefficients grow without bound: {moving}; leave them out, merge rare levels, or pass --ridge"
         )
     raise NoRegionError(f"no convergence in {solution.passes} passes (see --max-passes); still moving: {moving}")
+
+
+def _usual_curvature(objective: Objective) -> float:
+    """Along any white column, if every row were predicted by the mean outcome."""
+    family, (weight, outcome, *_) = objective.family, objective.moments
+    return float(weight * family.derivatives(family.link(outcome), outcome)[1])
+
+
+def _is_flat(objective: Objective, hessian: Array2) -> bool:
+    return bool(np.linalg.eigvalsh(hessian)[0] < FLAT * _usual_curvature(objective))
+
+
+def _is_sharp(hessian: Array2) -> bool:
+    """Whether rounding leaves enough of its digits."""
+    return towards_identity(hessian)[1]
+
+
+def _refined(objective: Objective, solution: newton.Solution, max_passes: int) -> tuple[newton.Solution, bool]:
+    """Go on in columns whitened by the curvature. Also says whether the rows, not rounding, determine the estimate.
+
+    One extreme value, in a row that is predicted perfectly, makes its column as flat as separation does, and rounding
+    hides what the other rows say. In these columns they show again. Under separation there are no such rows.
+    """
+    basis, norms = np.eye(len(objective.terms)), np.linalg.norm(np.linalg.inv(objective.transform), axis=0)
+    while True:
+        step, _ = towards_identity(solution.totals.hessian[0])
+        objective.change_columns(step)
+        basis, point, passes = basis @ step, np.linalg.solve(step, solution.point[0]), solution.passes
+        solution = newton.solve(objective.totals, point[None], TOLERANCE, max_passes - passes)
+        solution = solution._replace(passes=passes + solution.passes)
+        _, hessian, scatter = (total[0] for total in solution.totals)
+        if solution.passes >= max_passes or _is_sharp(hessian):
+            break
+
+    usual = _usual_curvature(objective)
+    if np.linalg.norm(basis @ towards_identity(hessian)[0], 2) ** 2 * FLAT * usual < 1:  # nothing is flat
+        return solution, True
+    # As in whitening: beyond COLLINEAR, the gradients in some direction are only rounding.
+    shares = np.abs(objective.transform @ towards_identity(scatter)[0]) * norms[:, None]
+    return solution, bool(shares.max() * np.sqrt(usual * objective.moments[0] / objective.rows) < COLLINEAR)
 
 
 def _moving_terms(objective: Objective, step: Array1) -> str:

@@ -20,7 +20,7 @@ def whiten(sites: list[Rows], pool: Pool, terms: list[str], penalty: Array1) -> 
     A Cholesky factor of XᵀX loses twice the digits that X's condition costs. So the factor is shifted to exist in
     any case, and the step is repeated on the new columns until nothing much is lost.
     """
-    transform, unit, norms = np.eye(len(terms)), np.eye(len(terms)), None
+    transform, norms = np.eye(len(terms)), None
     while True:
         square, weight = pool.sums(_square, sites)
         square = square / weight + transform.T * penalty @ transform
@@ -28,10 +28,7 @@ def whiten(sites: list[Rows], pool: Pool, terms: list[str], penalty: Array1) -> 
             norms = np.sqrt(np.diag(square))
             _refuse(~(norms < 1e100), terms, "these terms are too large to square; rescale them")
             _refuse(norms < 1e-100, terms, "these terms are zero in every row")
-        scale = np.sqrt(np.maximum(np.diag(square), 1e-200))
-        square /= np.outer(scale, scale)
-        factor = np.linalg.cholesky(square + 1e-13 * len(terms) * unit, upper=True)
-        step = np.linalg.inv(factor) / scale[:, None]
+        step, exact = towards_identity(square)
         transform = transform @ step
 
         # A column of T is the combination of the terms that leaves a residual of size 1.
@@ -39,10 +36,22 @@ def whiten(sites: list[Rows], pool: Pool, terms: list[str], penalty: Array1) -> 
         if (sizes := shares.max(axis=0)).max() > COLLINEAR:
             involved = (shares > 1e-5 * sizes)[:, sizes > COLLINEAR].any(axis=1)
             _refuse(involved, terms, "these terms are collinear, or constant, over all sites; leave one out")
-        for site in sites:
-            pool.site_sums(partial(_multiply, step), site)
-        if np.abs(step * scale[:, None]).max() < 1e3:
+        multiply(sites, pool, step)
+        if exact:
             return transform
+
+
+def towards_identity(square: Array2) -> tuple[Array2, bool]:
+    """An upper triangular T that brings Tᵀ square T near the identity, and whether few digits were lost."""
+    scale = np.sqrt(np.maximum(np.diag(square), 1e-200))
+    shifted = square / np.outer(scale, scale) + 1e-13 * len(square) * np.eye(len(square))
+    inverse = np.linalg.inv(np.linalg.cholesky(shifted, upper=True))
+    return inverse / scale[:, None], bool(np.abs(inverse).max() < 1e3)
+
+
+def multiply(sites: list[Rows], pool: Pool, step: Array2) -> None:
+    for site in sites:
+        pool.site_sums(partial(_multiply, step), site)
 
 
 def _square(rows: Rows) -> tuple[Array2, float]:

@@ -160,6 +160,44 @@ def test_one_separated_row_among_many_and_ridge_as_the_way_out():
     np.testing.assert_allclose(gradient, 0, atol=1e-7)
 
 
+@pytest.mark.parametrize("rows", [40, 2000])
+@pytest.mark.parametrize("extreme", [1e5, 1e7, 1e8, 1e9, 1e11])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_an_extreme_value_that_is_predicted_perfectly_changes_nothing(family, extreme, rows):
+    first, second = simulate(family, [rows, 50])
+    expected = pooled("y ~ x + z", [first, second], family)
+    extra = first[:1].assign(x=-extreme * np.sign(expected.params["x"]), y=0)
+    assert_close(fit("y ~ x + z", [pd.concat([first, extra]), second], family=family), expected.params, expected.bse)
+
+
+@pytest.mark.parametrize("extreme", [-1e7, -1e14, 1e12, 1e14])
+def test_one_pass_refuses_a_value_too_extreme_to_check(extreme):
+    rng = np.random.default_rng(400)
+    x, z = rng.normal(size=(2, 400))
+    rows = pd.DataFrame({"x": x, "z": z, "y": 1.0 * (rng.random(400) < 1 / (1 + np.exp(0.4 * z - 0.8 * x)))})
+    rows.loc[0, ["x", "y"]] = extreme, 0
+    with pytest.raises(NoRegionError, match=r"omit --online|separation"):
+        fit("y ~ x + z", rows, family="binomial", online=True)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@given(seed=st.integers(0, 1000), origin=st.sampled_from([0, 2000]), mixed=st.booleans())
+def test_rounding_is_not_fitted_in_place_of_a_separated_term(family, seed, origin, mixed):
+    (rows,) = simulate(family, [60])
+    apart = np.random.default_rng(seed).permutation(60) < 10
+    rows = rows.assign(y=rows.y * ~apart, z=origin + apart + mixed * rows.x)
+    with pytest.raises(NoRegionError, match="separation"):
+        fit("y ~ x + z", rows, family=family)
+
+
+@pytest.mark.parametrize("ridge", [1e-6, 1e-9, 1e-12])
+def test_a_tiny_ridge_holds_a_separated_term(ridge):
+    (rows,) = simulate("binomial", [400])
+    rows = rows.assign(z=1 * (rows.index < 20), y=rows.y * (rows.index >= 20))
+    result = fit("y ~ x + z", rows, family="binomial", ridge=ridge)
+    assert result.predict(rows)[:20].sum() / 400 == pytest.approx(-ridge * result.estimate[2], rel=1e-3, abs=0)
+
+
 def test_too_few_passes_give_no_result():
     with pytest.raises(NoRegionError, match=r"no convergence in 2 passes.*x"):
         fit(FORMULA, simulate("binomial"), family="binomial", max_passes=2)
