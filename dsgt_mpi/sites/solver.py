@@ -59,6 +59,7 @@ def _repeated(objective: Objective, max_passes: int) -> newton.Solution:
     if settled and (linear or (_is_sharp(hessian) and invert(scatter)[1])):
         return solution
 
+    # Both read the white columns, which `_refined` replaces.
     flat = _is_flat(objective, hessian)
     moving = _moving_terms(objective, step if step.any() else solution.point[0])
     if solution.passes < max_passes:
@@ -95,21 +96,21 @@ def _refined(objective: Objective, solution: newton.Solution, max_passes: int) -
     hides what the other rows say. In these columns they show again. Under separation there are no such rows.
     """
     basis, norms = np.eye(len(objective.terms)), np.linalg.norm(np.linalg.inv(objective.transform), axis=0)
+    step, _ = towards_identity(solution.totals.hessian[0])
     while True:
-        step, _ = towards_identity(solution.totals.hessian[0])
         objective.change_columns(step)
         basis, point, passes = basis @ step, np.linalg.solve(step, solution.point[0]), solution.passes
         solution = newton.solve(objective.totals, point[None], TOLERANCE, max_passes - passes)
         solution = solution._replace(passes=passes + solution.passes)
-        _, hessian, scatter = (total[0] for total in solution.totals)
-        if solution.passes >= max_passes or _is_sharp(hessian):
+        step, sharp = towards_identity(solution.totals.hessian[0])
+        if sharp or solution.passes >= max_passes:
             break
 
     usual = _usual_curvature(objective)
-    if np.linalg.norm(basis @ towards_identity(hessian)[0], 2) ** 2 * FLAT * usual < 1:  # nothing is flat
+    if np.linalg.norm(basis @ step, 2) ** 2 * FLAT * usual < 1:  # nothing is flat
         return solution, True
     # As in whitening: beyond COLLINEAR, the gradients in some direction are only rounding.
-    shares = np.abs(objective.transform @ towards_identity(scatter)[0]) * norms[:, None]
+    shares = np.abs(objective.transform @ towards_identity(solution.totals.scatter[0])[0]) * norms[:, None]
     return solution, bool(shares.max() * np.sqrt(usual * objective.moments[0] / objective.rows) < COLLINEAR)
 
 
