@@ -11,9 +11,9 @@ import numpy as np
 
 import dsgt_mpi
 from benchmarks.harness import ROOT, Row, best, peer, python
-from dsgt_mpi.network.weights import weights_for
+from dsgt_mpi.comm.threads import cores
 from dsgt_mpi.problems.builtin import BUILT_IN
-from dsgt_mpi.threads import cores
+from dsgt_mpi.topology.weights import weights_for
 
 PAPER = {"recipe": "paper", "problem": "ridge:high=2"}
 HORIZONS = "2000,5000,30000"

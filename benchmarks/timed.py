@@ -5,7 +5,7 @@ import sys
 import time
 
 import dsgt_mpi
-from dsgt_mpi.network.world import leads
+from dsgt_mpi.comm.world import leads
 
 function, options = getattr(dsgt_mpi, sys.argv[1]), json.loads(sys.argv[2])
 dsgt_mpi.run(iterations=30)

@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dsgt_mpi.errors import DivergenceError, DsgtError, InputError, NoRegionError, StoppedError
+from dsgt_mpi.core.errors import DivergenceError, DsgtError, InputError, NoRegionError, StoppedError
 
 if TYPE_CHECKING:
-    from dsgt_mpi.inference.region import Region
     from dsgt_mpi.problems.custom import Problem
+    from dsgt_mpi.regions.region import Region
     from dsgt_mpi.report.result import load
     from dsgt_mpi.sites.fit import fit
     from dsgt_mpi.sites.result import FitResult
@@ -43,7 +43,7 @@ __all__ = [
 
 # Each name is imported on first use, so that a rank pays only for the libraries that its job needs.
 _MODULES = {
-    "inference.region": ["Region"],
+    "regions.region": ["Region"],
     "problems.custom": ["Problem"],
     "report.result": ["load"],
     "sites.fit": ["fit"],

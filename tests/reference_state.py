@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 import dsgt_mpi
-from dsgt_mpi.network.world import leads
+from dsgt_mpi.comm.world import leads
 
 FIXTURE = json.loads((Path(__file__).parent / "data/recursion.json").read_text())
 

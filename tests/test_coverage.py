@@ -160,11 +160,11 @@ def test_table_1_and_the_figures(tmp_path):
 
 def test_errors_fall_at_least_as_fast_as_theorems_3_to_5_say():
     """S and H as k^(−α/2), on a loss whose Hessian varies; batch means as k^(−(1−α)/4)."""
-    from dsgt_mpi.network.network import Network
-    from dsgt_mpi.network.world import World
+    from dsgt_mpi.comm.network import Network
+    from dsgt_mpi.comm.world import World
+    from dsgt_mpi.engine.paper import PaperCohort
+    from dsgt_mpi.engine.plan import Plan
     from dsgt_mpi.problems import truth
-    from dsgt_mpi.tracking.paper import PaperCohort
-    from dsgt_mpi.tracking.plan import Plan
 
     horizons, setting = [2000, 8000, 32000], {"problem": "logistic", "agents": 5, "recipe": "paper", "step_a": 1}
     study = dsgt_mpi.coverage(iterations=horizons, replications=400, **setting)

@@ -10,7 +10,7 @@ from dsgt_mpi.cli import main
 
 FAULTY = """
 import os, pathlib, signal, time, dsgt_mpi
-from dsgt_mpi.network.world import launcher
+from dsgt_mpi.comm.world import launcher
 
 rank, calls = launcher()[1], []
 pathlib.Path(f"{{os.getpid()}}.pid").touch()
@@ -145,7 +145,7 @@ def test_help_is_printed_once(dsgt):
 )
 def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path, monkeypatch, capsys, arguments, cause):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dsgt_mpi.tracking.cohort.Cohort.advance", lambda *_: pytest.fail("the work started"))
+    monkeypatch.setattr("dsgt_mpi.engine.cohort.Cohort.advance", lambda *_: pytest.fail("the work started"))
     (tmp_path / "folder/figure2.png").mkdir(parents=True)
     (tmp_path / "file").write_text("0 1")
     assert main(arguments.split()) == 2

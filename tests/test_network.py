@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsgt_mpi import InputError
-from dsgt_mpi.network.graphs import NAMED
-from dsgt_mpi.network.network import Network, Traffic
-from dsgt_mpi.network.weights import weights_for
-from dsgt_mpi.network.world import World
+from dsgt_mpi.comm.network import Network, Traffic
+from dsgt_mpi.comm.world import World
+from dsgt_mpi.topology.graphs import NAMED
+from dsgt_mpi.topology.weights import weights_for
 
 graphs = st.builds(weights_for, st.sampled_from(sorted(NAMED)), st.integers(1, 40), st.integers(0, 99))
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dsgt_mpi
-from dsgt_mpi import compiled
-from dsgt_mpi.inference.products import add_products
+from dsgt_mpi.core import compiled
+from dsgt_mpi.core.products import add_products
 from dsgt_mpi.problems import losses
 from dsgt_mpi.problems.base import Share, everywhere
 from dsgt_mpi.problems.catalogue import model_for

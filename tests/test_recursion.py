@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dsgt_mpi
-from dsgt_mpi.network.weights import weights_for
 from dsgt_mpi.problems.base import Share
 from dsgt_mpi.problems.catalogue import model_for
+from dsgt_mpi.topology.weights import weights_for
 
 PATH_METHODS = "plugin,batch-means,online-batch-means,random-scaling"
 OWN = f"{Path(__file__).parents[1]}/examples/own_problem.py:problem"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from dsgt_mpi import InputError, Region
-from dsgt_mpi.inference.laws import Law
+from dsgt_mpi.regions.distributions import Distribution
 
 
 @st.composite
@@ -49,13 +49,13 @@ def test_hotellings_cutoff_covers_normal_means():
     z = np.random.default_rng(0).standard_normal((40_000, 8, 3))
     mean, centred = z.mean(axis=1), z - z.mean(axis=1, keepdims=True)
     statistic = 56 * np.einsum("ri,rij,rj->r", mean, np.linalg.inv(centred.mT @ centred), mean)
-    assert np.mean(statistic <= Law("hotelling", 7).cutoff(0.9, 3)) == pytest.approx(0.9, abs=0.005)
-    assert Law("hotelling", 7).cutoff(0.95, 1) == pytest.approx(stats.t.ppf(0.975, 7) ** 2)
+    assert np.mean(statistic <= Distribution("hotelling", 7).cutoff(0.9, 3)) == pytest.approx(0.9, abs=0.005)
+    assert Distribution("hotelling", 7).cutoff(0.95, 1) == pytest.approx(stats.t.ppf(0.975, 7) ** 2)
 
 
 @pytest.mark.parametrize(("level", "published"), [(0.8, 3.875), (0.9, 5.323), (0.95, 6.747), (0.99, None)])
 def test_random_scalings_cutoff(level, published):
-    cutoff = Law("random-scaling").cutoff(level, 1) ** 0.5
+    cutoff = Distribution("random-scaling").cutoff(level, 1) ** 0.5
     tail = integrate.quad(
         lambda angle: np.sqrt(cutoff / np.sin(angle) / np.sinh(cutoff / np.sin(angle))), 0.05, np.pi / 2
     )
@@ -64,4 +64,4 @@ def test_random_scalings_cutoff(level, published):
 
 
 def test_random_scalings_joint_cutoff():
-    assert Law("random-scaling").cutoff(0.95, 3) == pytest.approx(176, rel=0.02)
+    assert Distribution("random-scaling").cutoff(0.95, 3) == pytest.approx(176, rel=0.02)

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import dsgt_mpi
-from dsgt_mpi import files, signals
 from dsgt_mpi.cli import fit, simulate
-from dsgt_mpi.errors import DsgtError, InputError, NoRegionError, require
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect, leads
+from dsgt_mpi.cli.flags import add_flags
+from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect, leads
+from dsgt_mpi.core import files, signals
+from dsgt_mpi.core.declared import JobOptions
+from dsgt_mpi.core.errors import DsgtError, InputError, NoRegionError, require
 
 
 class Parser(argparse.ArgumentParser):
@@ -33,12 +35,11 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"dsgt-mpi {dsgt_mpi.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for command in [*simulate.add_commands(commands), fit.add_command(commands)]:
-        add = command.add_argument_group("on every command").add_argument
-        add("--seed", type=int, help="seed of the samples and of a random graph (default 0)")
-        add("--level", type=float, help="confidence level (default 0.95)")
+        common = command.add_argument_group("on every command")
+        add_flags(common, JobOptions)
+        add = common.add_argument
         add("--json", type=Path, metavar="PATH", help="write the result as JSON")
         add("--report", type=Path, metavar="FILE.html", help="write the result as one self-contained page")
-        add("--timeout", type=float, metavar="SECONDS", help=f"longest wait for a rank (default {DEFAULT_TIMEOUT:g})")
     return parser
 
 

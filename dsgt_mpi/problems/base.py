@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dsgt_mpi.arrays import Array, Mask
-from dsgt_mpi.network.world import World
+from dsgt_mpi.comm.world import World
+from dsgt_mpi.core.arrays import Array, Mask
+from dsgt_mpi.core.stateful import Stateful
 from dsgt_mpi.problems.derivatives import Loss
-from dsgt_mpi.stateful import Stateful
 
 MAX_DIM = 2_000
 

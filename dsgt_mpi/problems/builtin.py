@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from dsgt_mpi import options
-from dsgt_mpi.arrays import Array, Indices, aligned
-from dsgt_mpi.errors import require
-from dsgt_mpi.inference.products import add_products
+from dsgt_mpi.core import options
+from dsgt_mpi.core.arrays import Array, Indices, aligned
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.products import add_products
+from dsgt_mpi.core.stateful import State
 from dsgt_mpi.problems import sampling, truth
 from dsgt_mpi.problems.base import MAX_DIM, Feed, Model, Samples, Share, Truth, numbered_terms
 from dsgt_mpi.problems.derivatives import BINOMIAL, GAUSSIAN, HUBER, POISSON, Loss, differentiate
@@ -44,7 +45,6 @@ class Regression(Model):
 
 
 class RegressionFeed(Feed):
-    local = ("streams",)
     loss: Loss
 
     def __init__(self, share: Share, loss: Loss, population: Population) -> None:
@@ -58,6 +58,9 @@ class RegressionFeed(Feed):
         for a, agent in enumerate(share.agents):
             for block in share.blocks():
                 self.streams[a, :, block.start - share.lanes.start] = share.bits(agent, block).state["state"]["state"]
+
+    def state(self) -> State:
+        return {"streams": self.streams}
 
     def draw(self, first: int, count: int) -> Samples:
         (agents, dim), lanes = self.population.location.shape, len(self.share.lanes)

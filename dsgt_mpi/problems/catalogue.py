@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dsgt_mpi import options
-from dsgt_mpi.errors import require
+from dsgt_mpi.core import options
+from dsgt_mpi.core.errors import require
 from dsgt_mpi.problems.base import Model
 from dsgt_mpi.problems.builtin import BUILT_IN
 

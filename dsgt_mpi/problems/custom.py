@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dsgt_mpi import options
-from dsgt_mpi.arrays import Array
-from dsgt_mpi.errors import require
+from dsgt_mpi.core import options
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.errors import require
 from dsgt_mpi.problems.base import MAX_DIM, Feed, Model, Share, Truth, numbered_terms
 from dsgt_mpi.problems.builtin import BUILT_IN
 from dsgt_mpi.problems.feeds import SamplerFeed, StreamFeed

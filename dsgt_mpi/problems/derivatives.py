@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from dsgt_mpi.arrays import Array1, Array3, Array4
-from dsgt_mpi.compiled import inline, kernel, scratch
-from dsgt_mpi.inference.products import lane_dots
+from dsgt_mpi.core.arrays import Array1, Array3, Array4
+from dsgt_mpi.core.compiled import inline, kernel, scratch
+from dsgt_mpi.core.products import lane_dots
 from dsgt_mpi.problems import losses
 
 GAUSSIAN, BINOMIAL, POISSON, HUBER = range(4)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dsgt_mpi.errors import InputError, require
+from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.core.stateful import State
 from dsgt_mpi.problems.base import Samples, Share
 from dsgt_mpi.problems.functions import Function, FunctionFeed
-from dsgt_mpi.stateful import State
 
 
 class SourceFeed(FunctionFeed):
@@ -111,7 +111,7 @@ class StreamFeed(SourceFeed):
             by_agent.append([[np.array(part)[:, None] for part in zip(*items, strict=True)]])
         return _joined(by_agent)
 
-    def state(self, prefix: str = "") -> State:
+    def state(self) -> State:
         require(
             all(hasattr(source, "state") and hasattr(source, "restore") for source in self.streams),
             "a checkpoint could not resume this stream; give it the methods state() and restore(state)",
@@ -120,8 +120,8 @@ class StreamFeed(SourceFeed):
             states = [[json.dumps(source.state(), default=lambda value: value.tolist())] for source in self.streams]
         except (AttributeError, TypeError) as error:
             raise InputError(f"the stream's state() must return what JSON can hold: {error}") from None
-        return {prefix + "streams": np.array(states)}
+        return {"streams": np.array(states)}
 
-    def restore(self, state: State, prefix: str = "") -> None:
-        for source, (text,) in zip(self.streams, state[prefix + "streams"], strict=True):
+    def restore(self, state: State) -> None:
+        for source, (text,) in zip(self.streams, state["streams"], strict=True):
             source.restore(json.loads(text))

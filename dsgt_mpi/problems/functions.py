@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array
-from dsgt_mpi.errors import InputError
-from dsgt_mpi.network.world import World
+from dsgt_mpi.comm.world import World
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.errors import InputError
 from dsgt_mpi.problems.base import Feed, Samples, Share, everywhere
 
 Function = Callable[..., Any]

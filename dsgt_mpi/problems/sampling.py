@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array1, Array2, Array3, Array4, Words1, Words3
-from dsgt_mpi.compiled import inline, kernel, reordered, scratch
+from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Words1, Words3
+from dsgt_mpi.core.compiled import inline, kernel, reordered, scratch
 from dsgt_mpi.problems.derivatives import BINOMIAL, GAUSSIAN, POISSON, in_predictor
 
 OUTLIER_SHARE, OUTLIER_SIZE = 0.1, 5.0

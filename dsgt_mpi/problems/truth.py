@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import special
 
-from dsgt_mpi.arrays import Array, Indices
-from dsgt_mpi.errors import require
-from dsgt_mpi.inference import newton
-from dsgt_mpi.inference.linalg import invert, sandwich
+from dsgt_mpi.core import newton
+from dsgt_mpi.core.arrays import Array, Indices
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.linalg import invert, sandwich
 from dsgt_mpi.problems import losses
 from dsgt_mpi.problems.base import Truth
 from dsgt_mpi.problems.derivatives import BINOMIAL, HUBER, Loss

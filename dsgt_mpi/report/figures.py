@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial.distance import cdist
 
-from dsgt_mpi.arrays import Array
-from dsgt_mpi.inference.region import Ellipse, Region
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.regions.region import Ellipse, Region
 
 if TYPE_CHECKING:
     from dsgt_mpi.studies.coverage_result import Row

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from dsgt_mpi.inference.region import Region
+from dsgt_mpi.regions.region import Region
 from dsgt_mpi.report.tables import coefficients
 
 if TYPE_CHECKING:

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import msgspec
 import numpy as np
 
-from dsgt_mpi import __version__, files
-from dsgt_mpi.errors import InputError, require
-from dsgt_mpi.network.network import Network
+from dsgt_mpi import __version__
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.core import files
+from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.report.tables import Table
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dsgt_mpi.inference.region import Region
+from dsgt_mpi.regions.region import Region
 
 
 class Table(NamedTuple):

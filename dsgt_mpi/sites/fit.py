@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 import webencodings
 
-from dsgt_mpi import options, threads
-from dsgt_mpi.errors import NoRegionError, require
-from dsgt_mpi.inference.linalg import invert, sandwich
-from dsgt_mpi.network.network import Network
-from dsgt_mpi.network.weights import weights_for
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, World, connect
+from dsgt_mpi.comm import threads
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, World, connect
+from dsgt_mpi.core import options
+from dsgt_mpi.core.errors import NoRegionError, require
+from dsgt_mpi.core.linalg import invert, sandwich
 from dsgt_mpi.report.result import Layout
-from dsgt_mpi.sites import covariance, solver, sources
-from dsgt_mpi.sites.families import FAMILIES
-from dsgt_mpi.sites.model import Model
-from dsgt_mpi.sites.objective import Objective
+from dsgt_mpi.sites.formulas.model import Model
+from dsgt_mpi.sites.models import covariance, solver
+from dsgt_mpi.sites.models.families import FAMILIES
+from dsgt_mpi.sites.models.objective import Objective
 from dsgt_mpi.sites.pool import Pool
 from dsgt_mpi.sites.prepare import prepare
+from dsgt_mpi.sites.reading import sources
 from dsgt_mpi.sites.result import FitResult
+from dsgt_mpi.topology.weights import weights_for
 
 
 def fit(

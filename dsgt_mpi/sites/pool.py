@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.arrays import Array, Array1, Array2, Indices
-from dsgt_mpi.network.network import Network, Traffic
-from dsgt_mpi.threads import Map
+from dsgt_mpi.comm.network import Network, Traffic
+from dsgt_mpi.comm.threads import Map
+from dsgt_mpi.core.arrays import Array, Array1, Array2, Indices
 
 BLOCK_ROWS = 16_384
 

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from dsgt_mpi.errors import require
+from dsgt_mpi.core.errors import require
 from dsgt_mpi.report.result import count
-from dsgt_mpi.sites import agreement, design
-from dsgt_mpi.sites.families import FAMILIES
-from dsgt_mpi.sites.guard import Guard
-from dsgt_mpi.sites.model import Coding, Model, columns_of
-from dsgt_mpi.sites.objective import Objective
+from dsgt_mpi.sites.disclosure.guard import Guard
+from dsgt_mpi.sites.formulas import agreement, design
+from dsgt_mpi.sites.formulas.model import Coding, Model, columns_of
+from dsgt_mpi.sites.models.families import FAMILIES
+from dsgt_mpi.sites.models.objective import Objective
+from dsgt_mpi.sites.models.whitening import whiten
 from dsgt_mpi.sites.pool import Pool
-from dsgt_mpi.sites.reader import Reader
+from dsgt_mpi.sites.reading.reader import Reader
+from dsgt_mpi.sites.reading.sources import Source
 from dsgt_mpi.sites.result import Site
-from dsgt_mpi.sites.sources import Source
-from dsgt_mpi.sites.whitening import whiten
 
 
 def prepare(

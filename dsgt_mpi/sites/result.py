@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dsgt_mpi.errors import require
-from dsgt_mpi.inference.linalg import invert
-from dsgt_mpi.inference.region import Contrast, Region, WaldTest
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.linalg import invert
+from dsgt_mpi.regions.region import Contrast, Region, WaldTest
 from dsgt_mpi.report.result import Result, count
 from dsgt_mpi.report.tables import Table, coefficients
-from dsgt_mpi.sites import design, sources
-from dsgt_mpi.sites.covariance import KINDS
-from dsgt_mpi.sites.families import FAMILIES, Family
-from dsgt_mpi.sites.labels import listing
-from dsgt_mpi.sites.model import Coding, Model, columns_of
-from dsgt_mpi.sites.reader import Reader
+from dsgt_mpi.sites.formulas import design
+from dsgt_mpi.sites.formulas.model import Coding, Model, columns_of
+from dsgt_mpi.sites.models.covariance import KINDS
+from dsgt_mpi.sites.models.families import FAMILIES, Family
+from dsgt_mpi.sites.reading import sources
+from dsgt_mpi.sites.reading.labels import listing
+from dsgt_mpi.sites.reading.reader import Reader
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,13 +17,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dsgt_mpi import files, options, signals
-from dsgt_mpi.errors import InputError, StoppedError, require
-from dsgt_mpi.network.network import Network
-from dsgt_mpi.stateful import SHARED, State
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.core import files, options, signals
+from dsgt_mpi.core.errors import InputError, StoppedError, require
+from dsgt_mpi.core.stateful import SHARED, State
+from dsgt_mpi.engine.cohort import Cohort
+from dsgt_mpi.engine.plan import Plan
 from dsgt_mpi.studies.manifest import FORMAT, MANIFEST, Manifest, damaged, read_manifest
-from dsgt_mpi.tracking.cohort import Cohort
-from dsgt_mpi.tracking.plan import Plan
 
 LEDGER = "ledger."
 FINGERPRINTS = 20

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, Unpack
 
-from dsgt_mpi import options
-from dsgt_mpi.errors import require
-from dsgt_mpi.network.network import Network
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.core import options
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.engine.plan import MAX_ITERATIONS, Options, Plan
 from dsgt_mpi.report.result import Layout
 from dsgt_mpi.studies.checkpoint import Checkpoint
 from dsgt_mpi.studies.coverage_result import CoverageResult
 from dsgt_mpi.studies.crew import Crew
 from dsgt_mpi.studies.tally import Tally
-from dsgt_mpi.tracking.plan import MAX_ITERATIONS, Options, Plan
 
 MAX_HORIZONS = {"auto": 1_000, "paper": 200}
 """The paper's batch means keep sums for each horizon."""

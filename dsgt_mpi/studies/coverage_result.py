@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from dsgt_mpi.arrays import Array
-from dsgt_mpi.inference.verdict import REASONS, Flag
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.regions.flags import REASONS, Flag
 from dsgt_mpi.report.result import Result, count
 from dsgt_mpi.report.tables import Table
 

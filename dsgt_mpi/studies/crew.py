@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dsgt_mpi import compiled, threads
-from dsgt_mpi.network.network import Network
-from dsgt_mpi.tracking.auto import AutoCohort
-from dsgt_mpi.tracking.cohort import Cohort
-from dsgt_mpi.tracking.paper import PaperCohort
-from dsgt_mpi.tracking.plan import Plan
+from dsgt_mpi.comm import threads
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.core import compiled
+from dsgt_mpi.engine.auto import AutoCohort
+from dsgt_mpi.engine.cohort import Cohort
+from dsgt_mpi.engine.paper import PaperCohort
+from dsgt_mpi.engine.plan import Plan
 
 T = TypeVar("T")
 

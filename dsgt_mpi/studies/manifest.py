@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from dsgt_mpi.errors import InputError, require
+from dsgt_mpi.core.errors import InputError, require
 
 FORMAT = 1
 MANIFEST = "checkpoint.json"

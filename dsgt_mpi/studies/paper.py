@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from dsgt_mpi import files
-from dsgt_mpi.arrays import Array
-from dsgt_mpi.inference.region import Region
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.core import files
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.engine.plan import Options
+from dsgt_mpi.regions.region import Region
 from dsgt_mpi.report.result import count
 from dsgt_mpi.report.tables import Table
 from dsgt_mpi.studies.coverage import study
 from dsgt_mpi.studies.coverage_result import CoverageResult
 from dsgt_mpi.studies.tally import AGENTS
-from dsgt_mpi.tracking.plan import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

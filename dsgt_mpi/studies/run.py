@@ -6,16 +6,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from dsgt_mpi import options
-from dsgt_mpi.errors import NoRegionError, require
-from dsgt_mpi.network.network import Network
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.core import options
+from dsgt_mpi.core.errors import NoRegionError, require
+from dsgt_mpi.engine.cohort import Cohort
+from dsgt_mpi.engine.plan import MAX_ITERATIONS, Options, Plan
 from dsgt_mpi.report.result import Layout
 from dsgt_mpi.studies.checkpoint import Checkpoint
 from dsgt_mpi.studies.crew import Crew
 from dsgt_mpi.studies.run_result import Regions, RunResult, Trace
-from dsgt_mpi.tracking.cohort import Cohort
-from dsgt_mpi.tracking.plan import MAX_ITERATIONS, Options, Plan
 
 MARKS = 2 ** np.arange(4, MAX_ITERATIONS.bit_length())
 """Iterations at which the iterates are noted, for the plots."""

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from dsgt_mpi import options
-from dsgt_mpi.arrays import Array
-from dsgt_mpi.errors import NoRegionError, require
-from dsgt_mpi.inference.laws import Law
-from dsgt_mpi.inference.linalg import diagonal
-from dsgt_mpi.inference.region import Region
-from dsgt_mpi.inference.verdict import REASONS, Flag
+from dsgt_mpi.core import options
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.errors import NoRegionError, require
+from dsgt_mpi.core.linalg import diagonal
+from dsgt_mpi.regions.distributions import Distribution
+from dsgt_mpi.regions.flags import REASONS, Flag
+from dsgt_mpi.regions.region import Region
 from dsgt_mpi.report.result import Result, count
 from dsgt_mpi.report.tables import Table, coefficients
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from dsgt_mpi.tracking.cohort import Finding
+    from dsgt_mpi.engine.cohort import Finding
 
 Agent = int | Literal["first", "average"]
 
@@ -30,7 +30,7 @@ class Regions:
     estimates: Array
     covariances: Array
     flags: list[str]
-    law: Law
+    law: Distribution
 
     @classmethod
     def of(cls, by_rank: list["Finding"]) -> "Regions":
@@ -43,7 +43,7 @@ class Regions:
             joined([estimate.point for estimate in estimates]),
             joined([estimate.covariance for estimate in estimates]),
             [Flag(flag).name.lower() for flag in joined([finding.flags for finding in by_rank])],
-            Law(name, None if freedom is None else float(np.ravel(freedom)[0])),
+            Distribution(name, None if freedom is None else float(np.ravel(freedom)[0])),
         )
 
     def entry(self, position: int) -> tuple[Array, Array, str | None]:

@@ -4,13 +4,13 @@ import itertools
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dsgt_mpi.errors import require
-from dsgt_mpi.network.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.engine.plan import Plan
 from dsgt_mpi.report.result import Result, count
 from dsgt_mpi.report.tables import Table
 from dsgt_mpi.studies.coverage import coverage
 from dsgt_mpi.studies.coverage_result import HEADER, Row, judge
-from dsgt_mpi.tracking.plan import Plan
 
 if TYPE_CHECKING:
     import pandas as pd

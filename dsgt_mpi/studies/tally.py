@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from dsgt_mpi.errors import require
-from dsgt_mpi.inference.laws import Law
-from dsgt_mpi.inference.linalg import invert, quadratic
-from dsgt_mpi.inference.verdict import Flag
-from dsgt_mpi.network.network import Network, Traffic
+from dsgt_mpi.comm.network import Network, Traffic
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.linalg import invert, quadratic
+from dsgt_mpi.core.stateful import State
+from dsgt_mpi.engine.cohort import Cohort
+from dsgt_mpi.engine.plan import Plan
 from dsgt_mpi.problems.base import Truth
-from dsgt_mpi.stateful import State
+from dsgt_mpi.regions.distributions import Distribution
+from dsgt_mpi.regions.flags import Flag
 from dsgt_mpi.studies.coverage_result import Examples, Row
-from dsgt_mpi.tracking.cohort import Cohort
-from dsgt_mpi.tracking.plan import Plan
 
 AGENTS = ["first", "average"]
 MAX_OUTCOMES = 50_000_000
@@ -59,7 +59,9 @@ class Tally:
             if self.truth.covariance is not None:
                 limit = self.truth.covariance / (horizon * plan.batch_size)
                 volume = -np.linalg.slogdet(precision)[1] - np.linalg.slogdet(limit)[1]
-                outcome["radius"] = np.sqrt(np.exp(volume / plan.dim) * cutoff / Law().cutoff(plan.level, plan.dim))
+                outcome["radius"] = np.sqrt(
+                    np.exp(volume / plan.dim) * cutoff / Distribution().cutoff(plan.level, plan.dim)
+                )
                 outcome["covariance_error"] = np.linalg.matrix_norm(covariance - limit) / np.linalg.matrix_norm(limit)
             for name, values in (outcome | {"estimate": point, "covariance": covariance, "cutoff": cutoff}).items():
                 kept = self.ledger[name][h, m, ::-1, lanes]  # a report puts the average first

@@ -6,7 +6,7 @@ from site_samples import save, simulate
 
 from dsgt_mpi import InputError, NoRegionError, fit
 from dsgt_mpi.cli import main
-from dsgt_mpi.sites import online
+from dsgt_mpi.sites.models import online
 
 
 @pytest.mark.parametrize("option", ["--json", "--report"])

@@ -6,7 +6,7 @@ from site_samples import pooled, real_case, save, simulate
 
 import dsgt_mpi
 from dsgt_mpi import fit
-from dsgt_mpi.sites.online import NO_ROW, TableFeed
+from dsgt_mpi.sites.models.online import NO_ROW, TableFeed
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])

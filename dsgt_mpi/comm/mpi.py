@@ -1,0 +1,157 @@
+"""The world of several MPI ranks. No other module imports mpi4py."""
+
+import faulthandler
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import mpi4py
+
+from dsgt_mpi.comm.watchdog import GRACE, TICK, Watchdog
+from dsgt_mpi.comm.world import Routes, T, World, launcher, leads
+from dsgt_mpi.core.arrays import Array, aligned
+from dsgt_mpi.core.errors import DsgtError, InputError, require
+
+LARGE_MESSAGE, HUGE_PAGE = 2**13, 2**21
+
+
+def _start(timeout: float) -> Any:
+    """mpi4py's MPI module, initialised, once the library is known to suit the launcher."""
+    if "mpi4py.MPI" not in sys.modules:
+        mpi4py.rc(initialize=False, finalize=True)
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        raise InputError(
+            "no MPI library was found; load your cluster's, or install the extra mpich or openmpi"
+        ) from None
+    name, _, size = launcher() or ("", 0, 1)
+    vendor = MPI.get_vendor()[0]
+    mismatch = (
+        f"the launcher ({name}) started {size} processes that the MPI library ({vendor}) cannot join into one job; "
+        + ("give srun an --mpi option that suits it" if name == "Slurm" else "use the mpirun that came with it")
+    )
+    if not MPI.Is_initialized():
+        require(name in ("", "Slurm") or (name == "Open MPI") == (vendor == "Open MPI"), mismatch)
+        _wait_for_every_rank_to_start(MPI, timeout)
+    require(size == 1 or MPI.COMM_WORLD.size > 1, mismatch)
+    return MPI
+
+
+def _wait_for_every_rank_to_start(mpi: Any, timeout: float) -> None:
+    """Python's threads stand still during this call, so the timer is faulthandler's. It prints this function's name."""
+    faulthandler.dump_traceback_later(min(timeout, 1e9) + GRACE, exit=True, file=2)
+    mpi.Init_thread(mpi.THREAD_FUNNELED)
+    faulthandler.cancel_dump_traceback_later()
+
+
+class MpiWorld(World):
+    def __init__(self, mpi: Any, comm: Any, timeout: float) -> None:
+        self.mpi = mpi
+        self.rank, self.size = comm.rank, comm.size
+        vendor, version = mpi.get_vendor()
+        self.library = f"{vendor} {'.'.join(map(str, version))}"
+        self.watchdog = Watchdog(self.rank, timeout)
+        with self.watchdog:
+            self.comm = comm.Dup()
+        self.handles = [self.comm]
+
+    def allgather(self, value: T) -> list[T]:
+        with self.watchdog:
+            return self.comm.allgather(value)
+
+    def gather(self, value: T) -> list[T]:
+        with self.watchdog:
+            return self.comm.gather(value) or []
+
+    def broadcast(self, value: T) -> T:
+        with self.watchdog:
+            return self.comm.bcast(value)
+
+    def expect(self, error: DsgtError) -> None:
+        self.watchdog.failure = error
+
+    def join(self, neighbours: Sequence[int]) -> None:
+        self.neighbours = list(neighbours)
+        with self.watchdog:
+            self.graph = self.comm.Create_dist_graph_adjacent(self.neighbours, self.neighbours, reorder=False)
+        self.handles.append(self.graph)
+
+    def _message(self, buffer: Array, routes: Routes, handles: list[Any]) -> list[Any]:
+        """Describe rows of the buffer in place, so that nothing is packed. New datatypes go in ``handles``."""
+        width, parts = buffer.shape[1], []
+        for rows in (routes.get(rank, []) for rank in self.neighbours):
+            if not rows or rows[-1] - rows[0] == len(rows) - 1:
+                parts.append((len(rows) * width, rows[0] * buffer.strides[0] if rows else 0, self.mpi.DOUBLE))
+            else:
+                handles.append(self.mpi.DOUBLE.Create_indexed_block(width, [row * width for row in rows]).Commit())
+                parts.append((1, 0, handles[-1]))
+        return [buffer, *map(list, zip(*parts, strict=True))]
+
+    def exchange(self, own: Array, sends: Routes, ghosts: Array, receives: Routes) -> None:
+        datatypes: list[Any] = []
+        messages = self._message(own, sends, datatypes), self._message(ghosts, receives, datatypes)
+        with self.watchdog:
+            self.graph.Neighbor_alltoallw(*messages)
+        for datatype in datatypes:
+            datatype.Free()
+
+    def channel(self, own: Array, sends: Routes, ghosts: Array, receives: Routes) -> Callable[..., None]:
+        # Another core reads a large message in place. That is faster from one huge page, and one bulk copy
+        # takes the cache lines back faster than the loop would.
+        outbox = aligned(*own.shape, boundary=HUGE_PAGE) if own.nbytes >= LARGE_MESSAGE else own
+        messages = self._message(outbox, sends, self.handles), self._message(ghosts, receives, self.handles)
+        watchdog = self.watchdog
+        try:
+            with watchdog:
+                request = self.graph.Neighbor_alltoallw_init(*messages)
+        except NotImplementedError:  # libraries before MPI 4 have no persistent collectives
+            return lambda _: self.exchange(own, sends, ghosts, receives)
+        self.handles.append(request)
+        start, wait = request.Start, request.Wait
+
+        def exchange(_: int) -> None:
+            watchdog.waits += 1  # as `with watchdog`, without two calls in every round
+            if outbox is not own:
+                outbox[...] = own
+            start()
+            wait()
+            watchdog.waits += 1
+
+        return exchange
+
+    def close(self) -> None:
+        self.watchdog.done.set()
+        for handle in reversed(self.handles):
+            handle.Free()
+
+
+@contextmanager
+def connect(comm: Any, timeout: float) -> Iterator[World]:
+    """A `DsgtError` is raised by all ranks alike. Anything else may have left the others waiting, and aborts."""
+    try:
+        mpi = _start(timeout)
+    except InputError:
+        if not leads():  # Open MPI ends the job at the first exit, so rank 0 needs time to say why
+            time.sleep(GRACE)
+        raise
+    comm = mpi.COMM_WORLD if comm is None else comm
+    require(isinstance(comm, mpi.Intracomm) and comm != mpi.COMM_NULL, "comm must be an mpi4py intracommunicator")
+    if comm.size == 1:
+        yield World()
+        return
+    world = MpiWorld(mpi, comm, timeout)
+    try:
+        yield world
+    except (DsgtError, GeneratorExit):
+        world.close()
+        raise
+    except BaseException as error:
+        if not isinstance(error, KeyboardInterrupt):
+            print(f"dsgt: rank {world.rank} failed:\n{traceback.format_exc()}", end="", file=sys.stderr, flush=True)
+            time.sleep(TICK)  # lets the launcher forward the message
+        comm.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+    world.close()

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, options, files, kernels, linear algebra and saved state."""

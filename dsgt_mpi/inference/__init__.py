@@ -1,1 +1,0 @@
-"""Estimates, their covariances, regions and tests."""

@@ -1,1 +1,0 @@
-"""Graphs, their weights, and the messages that travel along their edges."""

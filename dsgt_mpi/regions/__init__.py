@@ -1,0 +1,1 @@
+"""Confidence regions, their distributions, and the reasons to withhold one."""

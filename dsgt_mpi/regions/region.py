@@ -1,0 +1,142 @@
+"""A confidence region, and the intervals, tests and pictures that follow from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dsgt_mpi.core import options
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.linalg import invert, quadratic, root, sandwich
+from dsgt_mpi.regions.distributions import Distribution
+
+Term = str | int
+Contrast = str | Sequence[str] | Mapping[str, float] | ArrayLike
+"""A term, several terms, weights by term, or a matrix with one row for each combination."""
+
+
+class WaldTest(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float
+
+
+class Ellipse(NamedTuple):
+    """The points p of a plane with (p − centre)ᵀ shape⁻¹ (p − centre) ≤ 1."""
+
+    centre: Array
+    shape: Array
+
+    def boundary(self, points: int = 200) -> Array:
+        """A closed curve, of shape (points, 2)."""
+        angle = np.linspace(0, 2 * np.pi, points)
+        return self.centre + (root(self.shape) @ [np.cos(angle), np.sin(angle)]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The ellipsoid of points z with (z − estimate)ᵀ covariance⁻¹ (z − estimate) ≤ cutoff."""
+
+    terms: list[str]
+    estimate: Array
+    covariance: Array
+    """Of the estimate, so already divided by the number of samples."""
+    level: float = 0.95
+    law: Distribution = field(default_factory=Distribution)
+
+    @property
+    def cutoff(self) -> float:
+        return float(self.law.cutoff(self.level, len(self.terms)))
+
+    @property
+    def std_error(self) -> Array:
+        return np.sqrt(np.abs(np.diag(self.covariance)))
+
+    @property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def z_values(self) -> Array:
+        return self.estimate / self.std_error
+
+    @property
+    def p_values(self) -> Array:
+        """Two-sided, for each term being zero."""
+        return self.law.p_value(self.z_values**2, 1)
+
+    def at_level(self, level: float) -> "Region":
+        return replace(self, level=options.between("level", level, 0, 1))
+
+    def contains(self, point: ArrayLike) -> bool:
+        return self._statistic(self._point(point)) <= self.cutoff
+
+    def intervals(self, simultaneous: bool = False) -> Array:
+        """A (lower, upper) row for each term. Simultaneous intervals all hold at once, at the region's level."""
+        cutoff = self.cutoff if simultaneous else self.law.cutoff(self.level, 1)
+        return self.estimate[:, None] + np.outer(np.sqrt(cutoff) * self.std_error, [-1, 1])
+
+    def contrast(self, contrast: Contrast) -> "Region":
+        """The region for linear combinations of the terms, at the same level."""
+        matrix = self._matrix(contrast)
+        names = [
+            " ".join(term if row[i] == 1 == np.abs(row).sum() else f"{row[i]:+g} {term}" for i, term in used)
+            for row in matrix
+            for used in [[(i, self.terms[i]) for i in np.flatnonzero(row)]]
+        ]
+        return replace(self, terms=names, estimate=matrix @ self.estimate, covariance=sandwich(matrix, self.covariance))
+
+    def wald_test(self, contrast: Contrast | None = None, value: ArrayLike = 0) -> WaldTest:
+        """Test that the combinations, by default all terms, equal ``value``."""
+        region = self if contrast is None else self.contrast(contrast)
+        df = len(region.terms)
+        statistic = region._statistic(region._point(np.full(df, value) if np.ndim(value) == 0 else value))
+        return WaldTest(statistic, df, float(self.law.p_value(statistic, df)))
+
+    def projection(self, first: Term, second: Term) -> Ellipse:
+        """The region's shadow on the plane of two terms."""
+        pair = self._pair(first, second)
+        return Ellipse(self.estimate[pair], self.cutoff * self.covariance[np.ix_(pair, pair)])
+
+    def slice(self, first: Term, second: Term, through: ArrayLike | None = None) -> Ellipse | None:
+        """The cut by the plane of two terms through a point, by default the estimate. None if the plane misses."""
+        pair, precision = self._pair(first, second), invert(self.covariance)[0]
+        nearest = (self.estimate if through is None else self._point(through)).copy()
+        shape = invert(precision[np.ix_(pair, pair)])[0]
+        nearest[pair] -= shape @ precision[pair] @ (nearest - self.estimate)
+        room = self.cutoff - self._statistic(nearest)
+        return Ellipse(nearest[pair], room * shape) if room > 0 else None
+
+    def _repr_html_(self) -> str:
+        from dsgt_mpi.report import page
+
+        return page.region_fragment(self)
+
+    def _statistic(self, point: Array) -> float:
+        return float(quadratic(invert(self.covariance)[0], point - self.estimate))
+
+    def _point(self, point: ArrayLike) -> Array:
+        values = np.atleast_1d(np.asarray(point, float))
+        require(values.shape == self.estimate.shape, f"expected {len(self.terms)} numbers, not shape {values.shape}")
+        return values
+
+    def _index(self, term: Term) -> int:
+        if isinstance(term, str):
+            return self.terms.index(options.one_of("term", term, self.terms))
+        return options.whole("a term's position", term, 0, len(self.terms) - 1)
+
+    def _pair(self, first: Term, second: Term) -> list[int]:
+        pair = [self._index(first), self._index(second)]
+        require(pair[0] != pair[1], "a plane needs two different terms")
+        return pair
+
+    def _matrix(self, contrast: Any) -> Array:
+        unit = np.eye(len(self.terms))
+        if isinstance(contrast, Mapping):
+            contrast = sum(weight * unit[self._index(term)] for term, weight in contrast.items())
+        elif np.asarray(contrast).dtype.kind == "U":
+            contrast = unit[[self._index(str(term)) for term in np.atleast_1d(contrast)]]
+        matrix = np.atleast_2d(np.asarray(contrast, float))
+        require(matrix.shape[1:] == (len(unit),), f"a contrast needs {len(unit)} columns, not shape {matrix.shape}")
+        require(np.linalg.matrix_rank(matrix) == len(matrix), "the contrast's rows must be linearly independent")
+        return matrix

@@ -1,0 +1,1 @@
+"""From a formula and the sites' columns to one design that all sites agree on."""

@@ -1,0 +1,1 @@
+"""The regression models, their solver and their standard errors."""

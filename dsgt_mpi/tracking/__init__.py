@@ -1,1 +1,0 @@
-"""The gradient-tracking recursion, and the two recipes that steer it."""
