@@ -11,7 +11,7 @@ from typing import Any
 import mpi4py
 
 from dsgt_mpi.comm.watchdog import GRACE, TICK, Watchdog
-from dsgt_mpi.comm.world import Routes, T, World, launcher, leads
+from dsgt_mpi.comm.world import Channel, Routes, T, World, launcher, leads
 from dsgt_mpi.core.arrays import Array, aligned
 from dsgt_mpi.core.errors import DsgtError, InputError, require
 
@@ -74,54 +74,83 @@ class MpiWorld(World):
     def expect(self, error: DsgtError) -> None:
         self.watchdog.failure = error
 
-    def join(self, neighbours: Sequence[int]) -> None:
-        self.neighbours = list(neighbours)
+    def join(self, sources: Sequence[int], destinations: Sequence[int]) -> None:
+        self.sources, self.destinations = list(sources), list(destinations)
         with self.watchdog:
-            self.graph = self.comm.Create_dist_graph_adjacent(self.neighbours, self.neighbours, reorder=False)
+            self.graph = self.comm.Create_dist_graph_adjacent(self.sources, self.destinations, reorder=False)
         self.handles.append(self.graph)
 
-    def _message(self, buffer: Array, routes: Routes, handles: list[Any]) -> list[Any]:
-        """Describe rows of the buffer in place, so that nothing is packed. New datatypes go in ``handles``."""
-        width, parts = buffer.shape[1], []
-        for rows in (routes.get(rank, []) for rank in self.neighbours):
-            if not rows or rows[-1] - rows[0] == len(rows) - 1:
-                parts.append((len(rows) * width, rows[0] * buffer.strides[0] if rows else 0, self.mpi.DOUBLE))
+    def _message(self, buffer: Array, routes: Routes, ranks: list[int], handles: list[Any]) -> list[Any]:
+        """Describe the buffer's rows for each rank in place, so that nothing is packed.
+
+        New datatypes go in ``handles``.
+        """
+        assert routes.keys() <= set(ranks), "a route leads to a rank that was not joined"
+        width, counts, offsets, datatypes = buffer.shape[1], [], [], []
+        for rank in ranks:
+            rows = list(routes.get(rank, []))
+            first = rows[0] if rows else 0
+            if rows == list(range(first, first + len(rows))):
+                counts.append(len(rows) * width)
+                offsets.append(first * buffer.strides[0])
+                datatypes.append(self.mpi.DOUBLE)
             else:
-                handles.append(self.mpi.DOUBLE.Create_indexed_block(width, [row * width for row in rows]).Commit())
-                parts.append((1, 0, handles[-1]))
-        return [buffer, *map(list, zip(*parts, strict=True))]
+                scattered = self.mpi.DOUBLE.Create_indexed_block(width, [row * width for row in rows]).Commit()
+                handles.append(scattered)
+                counts.append(1)
+                offsets.append(0)
+                datatypes.append(scattered)
+        return [buffer, counts, offsets, datatypes]
 
     def exchange(self, own: Array, sends: Routes, ghosts: Array, receives: Routes) -> None:
         datatypes: list[Any] = []
-        messages = self._message(own, sends, datatypes), self._message(ghosts, receives, datatypes)
+        outgoing = self._message(own, sends, self.destinations, datatypes)
+        incoming = self._message(ghosts, receives, self.sources, datatypes)
         with self.watchdog:
-            self.graph.Neighbor_alltoallw(*messages)
+            self.graph.Neighbor_alltoallw(outgoing, incoming)
         for datatype in datatypes:
             datatype.Free()
 
-    def channel(self, own: Array, sends: Routes, ghosts: Array, receives: Routes) -> Callable[..., None]:
+    def channel(self, own: Array, sends: Routes, ghosts: Array, receives: Routes) -> Channel:
         # Another core reads a large message in place. That is faster from one huge page, and one bulk copy
         # takes the cache lines back faster than the loop would.
         outbox = aligned(*own.shape, boundary=HUGE_PAGE) if own.nbytes >= LARGE_MESSAGE else own
-        messages = self._message(outbox, sends, self.handles), self._message(ghosts, receives, self.handles)
+        outgoing = self._message(outbox, sends, self.destinations, self.handles)
+        incoming = self._message(ghosts, receives, self.sources, self.handles)
+        begin, finish = self._repeatable(outgoing, incoming)
         watchdog = self.watchdog
-        try:
-            with watchdog:
-                request = self.graph.Neighbor_alltoallw_init(*messages)
-        except NotImplementedError:  # libraries before MPI 4 have no persistent collectives
-            return lambda _: self.exchange(own, sends, ghosts, receives)
-        self.handles.append(request)
-        start, wait = request.Start, request.Wait
 
-        def exchange(_: int) -> None:
-            watchdog.waits += 1  # as `with watchdog`, without two calls in every round
+        def start(_: int = 0) -> None:
             if outbox is not own:
                 outbox[...] = own
-            start()
-            wait()
+            begin()
+
+        def wait(_: int = 0) -> None:
+            watchdog.waits += 1  # as `with watchdog`, without two calls in every round
+            finish()
             watchdog.waits += 1
 
-        return exchange
+        def exchange(_: int = 0) -> None:
+            watchdog.waits += 1
+            if outbox is not own:
+                outbox[...] = own
+            begin()
+            finish()
+            watchdog.waits += 1
+
+        return Channel(start, wait, exchange)
+
+    def _repeatable(self, outgoing: list[Any], incoming: list[Any]) -> tuple[Callable[[], Any], Callable[[], Any]]:
+        """The calls that begin and finish one exchange of these messages."""
+        graph = self.graph
+        try:
+            with self.watchdog:
+                request = graph.Neighbor_alltoallw_init(outgoing, incoming)
+        except NotImplementedError:  # libraries before MPI 4 have no persistent collectives
+            pending: list[Any] = []
+            return lambda: pending.append(graph.Ineighbor_alltoallw(outgoing, incoming)), lambda: pending.pop().Wait()
+        self.handles.append(request)
+        return request.Start, request.Wait
 
     def close(self) -> None:
         self.watchdog.done.set()

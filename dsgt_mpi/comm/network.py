@@ -48,7 +48,7 @@ class Network:
         self.mixing = Mixing(block.indptr.astype(np.int64), self.row[block.indices], block.data)
 
         self.sends, self.receives = self._routes(self._crossing(np.r_[weights.edges, weights.edges[:, ::-1]]))
-        world.join(sorted(self.sends))
+        world.join(sorted(self.receives), sorted(self.sends))
         self.channels: dict[int, tuple[Array, Callable[..., None]]] = {}
         self._plan_consensus()
 

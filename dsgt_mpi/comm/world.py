@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,6 +25,22 @@ LAUNCHERS = {
 }
 
 
+@dataclass(frozen=True)
+class Channel:
+    """An exchange that is set up once and made in every round. Each call may be given the round, and ignores it.
+
+    Between ``start`` and ``wait`` a rank may do any work that neither writes its own rows nor touches the ghosts'.
+    """
+
+    start: Callable[..., None]
+    wait: Callable[..., None]
+    exchange: Callable[..., None]
+    """``start`` and then ``wait``, in one call."""
+
+    def __call__(self, _: int = 0) -> None:
+        self.exchange()
+
+
 class World:
     """A job of one process. `MpiWorld` extends it to many."""
 
@@ -42,13 +59,13 @@ class World:
         """Rank 0's value."""
         return value
 
-    def join(self, neighbours: Sequence[int]) -> None:
-        """Declare the ranks that this one exchanges data with."""
+    def join(self, sources: Sequence[int], destinations: Sequence[int]) -> None:
+        """Declare the ranks that this one receives data from, and those that it sends data to. All ranks call this."""
 
     def exchange(self, own: "Array", sends: Routes, ghosts: "Array", receives: Routes) -> None:
-        """Send rows of ``own`` to the neighbours, and receive theirs into rows of ``ghosts``."""
+        """Send rows of ``own`` to destinations, and receive from sources into rows of ``ghosts``."""
 
-    def channel(self, own: "Array", sends: Routes, ghosts: "Array", receives: Routes) -> Callable[..., None] | None:
+    def channel(self, own: "Array", sends: Routes, ghosts: "Array", receives: Routes) -> Channel | None:
         """The same exchange, set up once to be called every round; None when there is nobody to talk to."""
         return None
 

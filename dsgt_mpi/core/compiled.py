@@ -1,52 +1,63 @@
-"""Numba kernels: compiled once for each installation, by one process, and then loaded from disk."""
+"""Numba kernels: each is compiled once for an installation, by one process, and then loaded from disk."""
 
-import hashlib
-import os
 import sys
-import tempfile
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, partial
-from importlib import import_module
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial, update_wrapper
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
-import platformdirs
-from llvmlite import binding
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, typeof_impl
+
+from dsgt_mpi.core import kernel_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-SOURCES = [
-    "core.compiled",
-    "core.products",
-    "problems.losses",
-    "problems.derivatives",
-    "problems.sampling",
-    "engine.mixing",
-    "engine.preconditioning",
-    "engine.loop",
-]
-"""Every module with compiled code. Numba overlooks edits to a callee, so an edit to any renews the whole cache."""
-
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "no_cfunc_wrapper": True,
-}
-_jit: Any = partial(numba.njit, **_OPTIONS)
-_kernels: list[Any] = []
+_jit: Any = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)
 _config: Any = numba.config
+_kernels: list["Kernel"] = []
+_loading = threading.RLock()
+
+
+class Kernel:
+    """A function that is compiled, or loaded from disk, when Python or another kernel first needs it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        self.dispatcher: Any = None
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if self.dispatcher is None:
+            prepare(self)
+        return self.dispatcher(*arguments, **named)
+
+    def load(self, folder: Path) -> None:
+        """From the folder; if that is empty, by compiling into it."""
+        hints = get_type_hints(self.function, include_extras=True)
+        signature = tuple(numba.typeof(_example(hint)) for name, hint in hints.items() if name != "return")
+        with _caching_in(folder):
+            dispatcher = _jit(self.function, cache=True)
+        with suppress(OSError):  # on a full disk, the compiled code serves this process alone
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        self.dispatcher = dispatcher
+
+
+@typeof_impl.register(Kernel)
+def _type_of_kernel(called: Kernel, _: Any) -> Any:
+    """Lets one kernel call another."""
+    prepare(called)
+    return numba.typeof(called.dispatcher)
 
 
 def kernel(function: F) -> F:
-    """Compile for exactly the annotated types. Call `prepare` before the first use."""
-    _kernels.append(_jit(function))
-    return _kernels[-1]
+    """Compile for exactly the annotated types."""
+    _kernels.append(Kernel(function))
+    return cast(F, _kernels[-1])
 
 
 def inline(function: F, **more: Any) -> F:
@@ -57,6 +68,43 @@ def inline(function: F, **more: Any) -> F:
 def reordered(function: F) -> F:
     """A part of a kernel whose sums may be taken in any order, and so in vectors."""
     return inline(function, fastmath={"contract", "reassoc"})
+
+
+def prepare(*kernels: Any) -> None:
+    """Make these kernels ready now and not at their first use; by default, all that have been imported.
+
+    Call this where all ranks pass, so that none of them compiles while the others wait for its message.
+    """
+    with _loading:
+        folders = {
+            each: kernel_cache.folder_of(each.function, _config.CACHE_DIR)
+            for each in kernels or _kernels
+            if each.dispatcher is None
+        }
+        if not all(map(kernel_cache.is_whole, folders.values())):
+            with kernel_cache.locked(_config.CACHE_DIR):
+                for each, folder in folders.items():
+                    if not kernel_cache.is_whole(folder):
+                        _announce()
+                        with kernel_cache.renewing(folder):
+                            each.load(folder)
+        for each, folder in folders.items():
+            if each.dispatcher is None:
+                each.load(folder)
+
+
+@cache
+def _announce() -> None:
+    print("dsgt: compiling the kernels; this happens once after installing", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _caching_in(folder: Path) -> Iterator[None]:
+    usual, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
+    try:
+        yield
+    finally:
+        _config.CACHE_DIR = usual
 
 
 @_jit
@@ -77,7 +125,7 @@ def _call_python(_: Any, address: Any, argument: Any) -> Any:
         python.decref(number)
         python.decref(result)
         python.gil_release(lock)
-        with builder.if_then(cgutils.is_null(builder, result), likely=False):
+        with builder.if_then(builder.icmp_unsigned("==", result, result.type(None)), likely=False):
             context.call_conv.return_exc(builder)
         return context.get_dummy_value()
 
@@ -95,45 +143,3 @@ def _example(hint: Any) -> Any:
     if hint is np.random.Generator:
         return np.random.default_rng(0)
     return hint(*map(_example, get_type_hints(hint, include_extras=True).values()))  # a number, or a named tuple
-
-
-def _cache_folder() -> Path:
-    files = [Path(str(import_module(f"dsgt_mpi.{name}").__file__)) for name in SOURCES]
-    key = [(str(file), file.stat().st_mtime_ns) for file in files], numba.__version__, sys.version
-    name = hashlib.sha256(repr([key, binding.get_host_cpu_features().flatten()]).encode()).hexdigest()[:16]
-    chosen = _config.CACHE_DIR or platformdirs.user_cache_dir()
-    for base in (Path(chosen, "dsgt-mpi"), Path(tempfile.gettempdir(), f"dsgt-mpi-{os.getuid()}")):
-        with suppress(OSError):
-            base.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if base.lstat().st_uid == os.getuid():  # the cache is code, so it must be our own
-                (base / name).mkdir(exist_ok=True)
-                tempfile.TemporaryFile(dir=base / name).close()
-                return base / name
-    return Path(tempfile.mkdtemp(prefix="dsgt-mpi-"))
-
-
-def _load(folder: Path) -> None:
-    usual, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
-    for function in _kernels:
-        function.enable_caching()
-    _config.CACHE_DIR = usual
-    for function in _kernels:
-        hints = get_type_hints(function.py_func, include_extras=True)
-        function.compile(tuple(numba.typeof(_example(hint)) for name, hint in hints.items() if name != "return"))
-        function.disable_compile()
-
-
-@cache
-def prepare() -> None:
-    folder = _cache_folder()
-    ready = folder / "ready"
-    if not ready.exists():
-        from filelock import FileLock
-
-        with FileLock(folder / "lock"):
-            if not ready.exists():
-                print("dsgt: compiling the kernels; this happens once after installing", file=sys.stderr, flush=True)
-                _load(folder)
-                ready.touch()
-                return
-    _load(folder)

@@ -1,5 +1,6 @@
 """Finding files, and writing them so that a failure loses nothing."""
 
+import fcntl
 import glob
 import os
 import re
@@ -46,6 +47,23 @@ def make_folder(path: Path) -> None:
     with _writing(path):
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
+
+
+def lock(path: Path, *, wait: bool) -> BinaryIO:
+    """An open file that keeps other processes out until it is closed, or until this process ends.
+
+    Without ``wait``, raises `BlockingIOError` if another process holds it. Some file systems have no locks,
+    such as Cray DVS and NFS without its lock daemon; there it keeps nobody out.
+    """
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise
+    except OSError:
+        pass
+    return file
 
 
 @contextmanager

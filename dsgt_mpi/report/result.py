@@ -20,8 +20,9 @@ from dsgt_mpi.report.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-FORMAT = 1
+FORMAT = 2
 KINDS = {kind: f"{kind.title()}Result" for kind in ("run", "coverage", "sweep", "paper", "fit")}
 LIBRARIES = ("numpy", "scipy", "numba", "mpi4py", "formulaic", "pyarrow")
 """A result records the versions of those that its job loaded."""
@@ -93,6 +94,18 @@ class Result(ABC):
     def figures(self) -> dict[str, "Figure"]:
         """Matplotlib figures, by title."""
 
+    def csv_table(self) -> "DataFrame":
+        """What `save_csv` and ``--csv`` write: the columns, without the index. By default, the first table's cells."""
+        import pandas as pd
+
+        table = next(section for section in self.sections() if isinstance(section, Table))
+        return pd.DataFrame(table.rows, columns=table.header)
+
+    @classmethod
+    def upgrade(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
+        """The content of a file of an earlier format, as `FORMAT` has it. New fields with defaults need nothing."""
+        return content
+
     def summary(self) -> str:
         return "\n\n".join(map(str, [self.verdict, *self.sections()]))
 
@@ -131,8 +144,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         content = msgspec.json.decode(Path(path).read_bytes(), type=dict)
         version = content["format"]
-        require(version == FORMAT, f"{path} has format {version}, from a later dsgt-mpi; upgrade to read it")
+        require(version <= FORMAT, f"{path} has format {version}, from a later dsgt-mpi; upgrade to read it")
         result = getattr(import_module("dsgt_mpi"), KINDS[content["kind"]])
+        if version < FORMAT:
+            content = result.upgrade(content, version)
         return msgspec.convert(content, result, dec_hook=lambda _, values: np.array(values, float))
     except (OSError, msgspec.MsgspecError) as error:
         raise InputError(f"cannot load a result from {path}: {error}") from None
