@@ -1,0 +1,151 @@
+"""A design matrix X of shape (rows, terms), in which a factor costs one number a row, however many levels it has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from dsgt_mpi.core.arrays import Array, Array1, Array2, Indices
+from dsgt_mpi.core.linalg import gram
+
+NO_COLUMN = -1
+"""The column of a reference level. As an index it finds the spare last entry that `padded` adds."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Row i holds ``values[i]``, or 1 without values, in column ``columns[codes[i]]``, and 0 in its other columns."""
+
+    codes: Any
+    """Integers of shape (rows,)."""
+    values: Array1 | None
+    columns: Indices
+    """Of shape (levels,): each level's position among the terms, or `NO_COLUMN`. It is the same at every site."""
+
+    def take(self, rows: Any) -> "Factor":
+        return Factor(self.codes[rows], None if self.values is None else self.values[rows], self.columns)
+
+    def scaled(self, array: Array) -> Array:
+        """Each row of ``array`` times the row's value."""
+        return array if self.values is None else (array.T * self.values).T
+
+    def level_sums(self, weights: Array1) -> Array1:
+        return np.bincount(self.codes, self.scaled(weights), len(self.columns)).astype(float, copy=False)
+
+
+@dataclass(frozen=True)
+class Design:
+    dense: Array2
+    """Of shape (rows, dense columns), best stored by column."""
+    dense_columns: Indices
+    """Their positions among the terms, in rising order."""
+    factors: Sequence[Factor] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, matrix: Array2) -> "Design":
+        return cls(matrix, np.arange(matrix.shape[1]))
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def width(self) -> int:
+        return len(self.dense_columns) + sum(int((f.columns != NO_COLUMN).sum()) for f in self.factors)
+
+    def take(self, rows: Any) -> "Design":
+        """Some rows, by a slice, a mask or their numbers."""
+        return Design(self.dense[rows], self.dense_columns, [factor.take(rows) for factor in self.factors])
+
+    def toarray(self) -> Array2:
+        """The whole matrix. Without factors it is not a copy."""
+        if not self.factors:
+            return self.dense
+        matrix = np.zeros((len(self), self.width + 1), order="F")
+        matrix[:, self.dense_columns] = self.dense
+        for factor in self.factors:
+            matrix[np.arange(len(self)), factor.columns[factor.codes]] = factor.scaled(np.ones(len(self)))
+        return matrix[:, :-1]
+
+    def times(self, right: Array) -> Array:
+        """X right, for a vector (terms,) or a matrix (terms, m)."""
+        product = np.dot(right[self.dense_columns].T, self.dense.T).T
+        for factor in self.factors:
+            by_level = padded(right, axes=1)[factor.columns]
+            product += factor.scaled(by_level.T.take(factor.codes, axis=-1).T)
+        return product
+
+    def column_sums(self, weights: Array1) -> Array1:
+        """Xᵀ weights, of shape (terms,)."""
+        sums = np.zeros(self.width + 1)
+        sums[self.dense_columns] = np.dot(np.ascontiguousarray(weights), self.dense)
+        for factor in self.factors:
+            sums[factor.columns] = factor.level_sums(weights)
+        return sums[:-1]
+
+    def products(self, weights: Array1) -> Array1:
+        """The blocks of Xᵀ diag(weights) X that are not zero by construction, end to end. Weights are not negative.
+
+        The products of several sites can be added up, and `assemble` then makes the matrix.
+        """
+        blocks = [gram(self.dense * np.sqrt(weights)[:, None])]
+        for factor in self.factors:
+            blocks.append(factor.level_sums(factor.scaled(weights)))
+            blocks += [factor.level_sums(weights * column) for column in self.dense.T]
+        for first, second in combinations(self.factors, 2):
+            cells = first.codes.astype(np.intp) * len(second.columns) + second.codes
+            size = len(first.columns) * len(second.columns)
+            blocks.append(np.bincount(cells, first.scaled(second.scaled(weights)), size))
+        return np.concatenate(blocks, axis=None)
+
+    def assemble(self, products: Array1) -> Array2:
+        """The symmetric matrix (terms, terms) that `products` stands for."""
+        matrix, start = np.zeros((self.width + 1, self.width + 1)), 0
+        for rows, columns in self._blocks():
+            shape = np.broadcast_shapes(rows.shape, columns.shape)
+            block = products[start : start + np.prod(shape)].reshape(shape)
+            matrix[rows, columns] = matrix[columns, rows] = block
+            start += block.size
+        return matrix[:-1, :-1]
+
+    def gram(self, weights: Array1) -> Array2:
+        """Xᵀ diag(weights) X."""
+        return self.assemble(self.products(weights))
+
+    def quadratic(self, matrix: Array2) -> Array1:
+        """xᵀ matrix x for each row x, with a symmetric matrix (terms, terms)."""
+        through_dense = self.times(matrix[:, self.dense_columns])
+        result = np.einsum("ij,ij->i", through_dense, self.dense)
+        for factor in self.factors:
+            result += factor.scaled(self.times_own_column(matrix, factor))
+        return result
+
+    def times_own_column(self, matrix: Array2, factor: Factor) -> Array1:
+        """For each row, the entry of X matrix in the column of the row's own level; 0 for a reference level."""
+        own = factor.columns[factor.codes]
+        result = np.zeros(len(self))
+        for position, column in zip(self.dense_columns, self.dense.T, strict=True):
+            result += column * matrix[position].take(own)
+        for other in self.factors:
+            theirs = other.columns[other.codes]
+            result += other.scaled(matrix[theirs, own] * (theirs != NO_COLUMN))
+        result[own == NO_COLUMN] = 0
+        return result
+
+    def _blocks(self) -> Iterator[tuple[Indices, Indices]]:
+        """The row and column numbers of each block of `products`."""
+        dense = np.asarray(self.dense_columns)[:, None]
+        yield dense, dense.T
+        for factor in self.factors:
+            yield factor.columns, factor.columns
+            yield dense, factor.columns
+        for first, second in combinations(self.factors, 2):
+            yield first.columns[:, None], second.columns
+
+
+def padded(array: Array, axes: int) -> Array:
+    """With a last entry of zero along its first axes, for `NO_COLUMN`."""
+    result = np.zeros([size + 1 for size in array.shape[:axes]] + list(array.shape[axes:]))
+    result[(slice(-1),) * axes] = array
+    return result
