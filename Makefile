@@ -1,15 +1,17 @@
-# Every target sets up what it needs in .venv. MPI=openmpi takes the other library; MPI= takes the cluster's own.
+# Every target sets up what it needs in .venv, with the interpreter PYTHON.
+# MPI=openmpi takes the other library; MPI= takes the cluster's own.
 PYTHON ?= python3
 MPI ?= mpich
-BIN := .venv/bin
-export PATH := $(CURDIR)/$(BIN):$(PATH)
+VENV ?= .venv
+BIN := $(VENV)/bin
+export PATH := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(BIN):$(PATH)
 
 .PHONY: setup run test lint bench
 
-setup: .venv/.installed-$(MPI)
+setup: $(VENV)/.installed-$(MPI)
 
-.venv/.installed-$(MPI): pyproject.toml
-	test -d .venv || $(PYTHON) -m venv .venv
+$(VENV)/.installed-$(MPI): pyproject.toml
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test,lint$(if $(MPI),$(shell echo ,)$(MPI))]'
 	touch $@
 
@@ -17,11 +19,12 @@ run: setup
 	launch/laptop.sh 8 coverage --iterations 500,2000 --replications 1000
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: setup

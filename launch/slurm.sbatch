@@ -39,5 +39,8 @@ while kill -0 $job 2>/dev/null; do wait $job; done
 wait $job
 status=$?
 
-((status != 75)) || scontrol requeue "$SLURM_JOB_ID"
+# One task of an array has the array's own number, and requeueing by that number would requeue them all.
+this_job=$SLURM_JOB_ID
+[[ -z ${SLURM_ARRAY_TASK_ID:-} ]] || this_job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+((status != 75)) || scontrol requeue "$this_job"
 exit $status

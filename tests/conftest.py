@@ -24,6 +24,19 @@ OPEN_MPI = bool(shutil.which(MPIEXEC)) and "open-mpi" in subprocess.getoutput(f"
 ROOT = Path(__file__).parent.parent
 TOOLS = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "MPIEXEC": MPIEXEC}
 """What the launch scripts need, to find this environment."""
+COMPILE_ALL = """
+import importlib, pkgutil, dsgt_mpi.core.compiled
+for module in pkgutil.walk_packages(dsgt_mpi.__path__, "dsgt_mpi."):
+    if module.name != "dsgt_mpi.__main__":
+        importlib.import_module(module.name)
+dsgt_mpi.core.compiled.prepare()
+"""
+
+
+def pytest_sessionstart(session):
+    """Before the whole suite, compile the kernels, so that no test's timeout has to allow for that."""
+    if session.config.args_source is not pytest.Config.ArgsSource.ARGS and "PYTEST_XDIST_WORKER" not in os.environ:
+        subprocess.run([sys.executable, "-c", COMPILE_ALL], check=True)
 
 
 def start(*arguments, ranks=None, cwd=None, env=None):

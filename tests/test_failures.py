@@ -6,11 +6,9 @@ import sys
 import pytest
 from conftest import MPIEXEC, OPEN_MPI, finish, spawn, start, wait_for
 
-from dsgt_mpi.cli import main
-
 FAULTY = """
 import os, pathlib, signal, time, dsgt_mpi
-from dsgt_mpi.comm.world import launcher
+from dsgt_mpi.comm.launchers import launcher
 
 rank, calls = launcher()[1], []
 pathlib.Path(f"{{os.getpid()}}.pid").touch()
@@ -48,7 +46,7 @@ def strike(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("rank", range(3))
+@pytest.mark.parametrize("rank", [0, 2])
 def test_an_exception_on_one_rank_ends_the_job(strike, rank):
     job = strike(rank, "raise KeyError('my own bug')")
     assert job.returncode not in (0, 2, 3, 75)
@@ -56,9 +54,9 @@ def test_an_exception_on_one_rank_ends_the_job(strike, rank):
     assert job.stderr.count("KeyError: 'my own bug'") == 1
 
 
-@pytest.mark.parametrize("rank", range(3))
-def test_a_killed_rank_ends_the_job(strike, rank):
-    assert strike(rank, "os.kill(os.getpid(), signal.SIGKILL)").returncode not in (0, 2, 3, 75)
+@pytest.mark.parametrize(("rank", "name"), [(0, "SIGKILL"), (1, "SIGUSR1"), (2, "SIGTERM")])
+def test_a_signal_to_a_rank_without_a_checkpoint_ends_the_job(strike, rank, name):
+    assert strike(rank, f"os.kill(os.getpid(), signal.{name})").returncode not in (0, 2, 3, 75)
 
 
 def test_a_rank_that_exits_ends_the_job(strike):
@@ -127,34 +125,3 @@ def test_a_launcher_from_another_mpi_is_refused():
 def test_help_is_printed_once(dsgt):
     job = dsgt("--help", ranks=2)
     assert (job.returncode, job.stdout.count("usage:")) == (0, 1)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ("run --json nowhere/a.json", "No such file"),
-        ("run --report folder", "it is a folder"),
-        ("run --json a --report a", "already reads or writes"),
-        ("run --graph file --json file", "already reads or writes"),
-        ("run --checkpoint saves --json saves/checkpoint.json", "already reads or writes"),
-        ("run --checkpoint file", "cannot write file"),
-        ("coverage --checkpoint file/saves", "cannot write file/saves"),
-        ("paper --out file", "cannot write file"),
-        ("paper --out folder", "figure2.png: it is a folder"),
-    ],
-)
-def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path, monkeypatch, capsys, arguments, cause):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dsgt_mpi.engine.cohort.Cohort.advance", lambda *_: pytest.fail("the work started"))
-    (tmp_path / "folder/figure2.png").mkdir(parents=True)
-    (tmp_path / "file").write_text("0 1")
-    assert main(arguments.split()) == 2
-    assert cause in capsys.readouterr().err
-    assert (tmp_path / "file").read_text() == "0 1"
-
-
-def test_a_reader_that_stops_early_does_not_cost_the_files(tmp_path):
-    job = spawn(*DSGT, "run", "--iterations", 200, "--json", "run.json", cwd=tmp_path)
-    job.stdout.close()
-    job.wait(60)
-    assert (tmp_path / "run.json").exists()

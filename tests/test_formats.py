@@ -1,5 +1,6 @@
 """Files that earlier versions wrote must still open. tests/formats/README.md says how each was made."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -13,14 +14,15 @@ from dsgt_mpi.report import result
 from dsgt_mpi.studies import checkpoint
 
 SAMPLES = Path(__file__).parent / "formats"
+KINDS = ["run", "coverage", "sweep", "paper", "fit"]
 
 
-@pytest.mark.parametrize("kind", result.KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("version", [1])
 def test_a_result_of_each_format_loads(tmp_path, version, kind):
     path = SAMPLES / f"result-{version}/{kind}.json"
     loaded = dsgt_mpi.load(path)
-    assert type(loaded).__name__ == result.KINDS[kind]
+    assert loaded.kind == kind
     assert leaves(json.loads(path.read_text()) | {"format": result.FORMAT}).items() <= leaves(loaded.to_dict()).items()
     assert loaded.summary().startswith(loaded.verdict)
 
@@ -41,10 +43,27 @@ def test_a_checkpoint_of_each_format_resumes(tmp_path, version, case):
         ('{"format": 1, "kind": "run"}', "missing required field"),
         ('{"format": 1, "kind": []}', "not a dsgt-mpi result"),
         ("{}", "not a dsgt-mpi result"),
+        ('{"format": 0, "kind": "run"}', "not a dsgt-mpi result"),
+        ('{"format": 1, "kind": "other"}', "not a dsgt-mpi result"),
         ("[", "cannot load"),
+        ('{"format": 1, "kind": "run", "settings": ' + "[" * 500_000 + "]" * 500_000 + "}", "cannot load"),
     ],
+    ids=lambda text: text[:50],
 )
 def test_other_files_are_refused(tmp_path, text, message):
     (tmp_path / "file").write_text(text)
     with pytest.raises(dsgt_mpi.InputError, match=message):
         dsgt_mpi.load(tmp_path / "file")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_with_a_damaged_field_is_refused_or_still_whole(tmp_path, kind):
+    content = json.loads((SAMPLES / f"result-1/{kind}.json").read_text())
+    for key, value in itertools.product(content, [None, [], {}, "text", [1.0], [[1.0], []]]):
+        (tmp_path / "file").write_text(json.dumps(content | {key: value}))
+        try:
+            loaded = dsgt_mpi.load(tmp_path / "file")
+        except dsgt_mpi.InputError:
+            continue
+        assert key not in ("terms", "estimate", "rows"), (key, value)
+        assert loaded.summary()

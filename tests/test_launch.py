@@ -61,3 +61,12 @@ def test_the_slurm_script_requeues_on_the_warning_and_resumes(tmp_path):
     job = finish(spawn(*UNAIDED, SLURM, "run", "--iterations", 200, cwd=tmp_path, env=env | {"CHECKPOINT": "other"}))
     assert job.returncode == 0, job.stderr
     assert (tmp_path / "requests").read_text() == "requeue 7\n" * 2
+
+
+@pytest.mark.parametrize(("job", "task"), [("7", "3"), ("9", "0")])
+def test_a_task_of_an_array_requeues_itself_alone(tmp_path, job, task):
+    """The array's last task has the array's own number, here 7."""
+    tool(tmp_path, "launcher", "exit 75")
+    env = tool(tmp_path, "scontrol", 'echo "$@"') | {"MPIEXEC": "launcher", "SLURM_NTASKS": "2"}
+    env |= {"SLURM_JOB_ID": job, "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": task}
+    assert finish(spawn(SLURM, "run", cwd=tmp_path, env=env)).stdout == f"requeue 7_{task}\n"

@@ -15,7 +15,6 @@ from conftest import MPIEXEC, TOOLS, assert_same_result, finish, spawn
 import dsgt_mpi
 from dsgt_mpi.cli import main
 from dsgt_mpi.report import figures
-from dsgt_mpi.report.command import command
 
 NAME = "<b>x</b>"
 SMALL = {"agents": 4, "iterations": 200}
@@ -83,7 +82,7 @@ def test_a_result_file_loads_back(job):
     result.save("result.json")
     loaded = dsgt_mpi.load("result.json")
     assert type(loaded) is type(result)
-    assert (loaded.to_dict(), loaded.summary(), command(loaded)) == (result.to_dict(), repr(result), command(result))
+    assert (loaded.to_dict(), loaded.summary(), loaded.command()) == (result.to_dict(), repr(result), result.command())
 
 
 def test_the_command_of_a_job_on_ranks_runs_in_a_shell(tmp_path, dsgt):

@@ -14,10 +14,14 @@ from typing import Any, NoReturn
 import dsgt_mpi
 from dsgt_mpi.cli import fit, simulate
 from dsgt_mpi.cli.flags import add_flags
-from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect, leads
-from dsgt_mpi.core import files, signals
-from dsgt_mpi.core.declared import JobOptions
-from dsgt_mpi.core.errors import DsgtError, InputError, NoRegionError, require
+from dsgt_mpi.cli.outputs import Outputs, show
+from dsgt_mpi.comm.world import connect, leads
+from dsgt_mpi.core import signals
+from dsgt_mpi.core.declared import DEFAULT_TIMEOUT, JobOptions
+from dsgt_mpi.core.errors import DsgtError, InputError, NoRegionError
+from dsgt_mpi.core.text import visible_lines
+
+STUDIES = ("coverage", "sweep", "paper")
 
 
 class Parser(argparse.ArgumentParser):
@@ -25,21 +29,27 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **settings)
+        self.register("type", Path, _path)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _path(text: str) -> Path:
+    if not text:  # as from a shell variable that is not set; Path would take it for the current folder
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text)
 
 
 def build_parser() -> Parser:
     parser = Parser(prog="dsgt", description=dsgt_mpi.__doc__)
     parser.add_argument("--version", action="version", version=f"dsgt-mpi {dsgt_mpi.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for command in [*simulate.add_commands(commands), fit.add_command(commands)]:
-        common = command.add_argument_group("on every command")
-        add_flags(common, JobOptions)
-        add = common.add_argument
-        add("--json", type=Path, metavar="PATH", help="write the result as JSON")
-        add("--report", type=Path, metavar="FILE.html", help="write the result as one self-contained page")
+    simulate.add_commands(commands)
+    fit.add_command(commands)
+    for name, command in commands.choices.items():
+        add_flags(command.add_argument_group("on every command"), JobOptions)
+        Outputs.add_flags(command, study=name in STUDIES)
     return parser
 
 
@@ -48,10 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options: dict[str, Any] = {}
     refusal = None
     try:
-        with redirect_stdout(sys.stdout if leads() else io.StringIO()):
-            options = vars(build_parser().parse_args(argv))
-    except SystemExit:  # --help or --version
-        pass
+        options = _parse(argv)
     except InputError as error:  # other ranks may have other arguments, and would wait for this one
         refusal = error
     try:
@@ -59,12 +66,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         with signals.noting("checkpoint" in options):
             _execute(options, refusal)
     except DsgtError as error:
+        prefix = "dsgt: error:" if isinstance(error, InputError) else "dsgt:"
         if leads():
-            print(f"dsgt: {'error: ' * isinstance(error, InputError)}{error}", file=sys.stderr, flush=True)
+            with suppress(OSError):
+                print(prefix, visible_lines(str(error)), file=sys.stderr, flush=True)
         return error.exit_status
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _parse(argv: Sequence[str] | None) -> dict[str, Any]:
+    """Empty after ``--help`` or ``--version``, which one rank answers."""
+    answer = io.StringIO()
+    with suppress(SystemExit), redirect_stdout(answer):
+        return vars(build_parser().parse_args(argv))
+    if leads():
+        show(answer.getvalue())
+    return {}
 
 
 def _set_up_process() -> None:
@@ -77,13 +96,13 @@ def _set_up_process() -> None:
 
 
 def _execute(options: dict[str, Any], refusal: InputError | None) -> None:
-    command, json, report = (options.pop(name, None) for name in ("command", "json", "report"))
+    command, outputs = options.pop("command", None), Outputs.take_from(options)
     with connect(timeout=options.get("timeout", DEFAULT_TIMEOUT)) as world:
         with world.together():
             if refusal:
                 raise refusal
             if world.rank == 0:
-                _check_outputs([(path, kind) for path, kind in [(json, "json"), (report, "html")] if path], options)
+                outputs.check(options)
         world.agree({"command": command})
         if command is None:
             return
@@ -91,32 +110,6 @@ def _execute(options: dict[str, Any], refusal: InputError | None) -> None:
     # The other ranks are patient now, since drawing the figures is no stall.
     with connect() as world, world.together():
         if world.rank == 0:
-            with suppress(BrokenPipeError):  # as in `dsgt run --json run.json | head -1`
-                print(f"{result.summary()}\n" if result.reliable else "", end="", flush=True)
-            if json:
-                result.save(json)
-            if report:
-                result.save_report(report)
+            outputs.write(result)
     if not result.reliable:
         raise NoRegionError(result.verdict)
-
-
-def _check_outputs(outputs: list[tuple[Path, str]], options: dict[str, Any]) -> None:
-    graphs, problems = (
-        [value] if isinstance(value := options.get(key, []), str) else value for key in ("graph", "problem")
-    )
-    sites = [name for site in options.get("sites", []) for name in files.matching(site)]
-    inputs = [*sites, *graphs, *(problem.rpartition(":")[0] for problem in problems)]
-    taken = {Path(name).resolve() for name in inputs}
-    if "checkpoint" in options:
-        taken.add((options["checkpoint"] / "checkpoint.json").resolve())
-    for path, kind in outputs:
-        require(path.resolve() not in taken, f"cannot write {path}: this command already reads or writes it")
-        if path.parent in (options.get("out"), options.get("checkpoint")):
-            files.make_folder(path.parent)
-        files.check_writable(path)
-        if path.is_file() and path.suffix != f".{kind}":  # `--json sites/*.csv` would replace the first site
-            with path.open("rb") as file:
-                ours = file.read(1) in {"json": b"{", "html": b"<"}[kind]
-            require(ours, f"{path} exists and is not {kind.upper()}, so it is not replaced; name another output")
-        taken.add(path.resolve())

@@ -1,7 +1,9 @@
 """The world of several MPI ranks. No other module imports mpi4py."""
 
 import faulthandler
+import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +12,15 @@ from typing import Any
 
 import mpi4py
 
+from dsgt_mpi.comm.base import Channel, Routes, T, World
+from dsgt_mpi.comm.launchers import Launch, launcher, leads
 from dsgt_mpi.comm.watchdog import GRACE, TICK, Watchdog
-from dsgt_mpi.comm.world import Channel, Routes, T, World, launcher, leads
 from dsgt_mpi.core.arrays import Array, aligned
 from dsgt_mpi.core.errors import DsgtError, InputError, require
 
-LARGE_MESSAGE, HUGE_PAGE = 2**13, 2**21
+LARGE_MESSAGE = 2**13
+"""Bytes from which MPI libraries let the receiver read a message in place."""
+HUGE_PAGE = 2**21
 
 
 def _start(timeout: float) -> Any:
@@ -28,17 +33,30 @@ def _start(timeout: float) -> Any:
         raise InputError(
             "no MPI library was found; load your cluster's, or install the extra mpich or openmpi"
         ) from None
-    name, _, size = launcher() or ("", 0, 1)
+    launched = launcher() or Launch("", 0, 1)
     vendor = MPI.get_vendor()[0]
+    advice = (
+        "give srun an --mpi option that suits it" if launched.name == "Slurm" else "use the mpirun that came with it"
+    )
     mismatch = (
-        f"the launcher ({name}) started {size} processes that the MPI library ({vendor}) cannot join into one job; "
-        + ("give srun an --mpi option that suits it" if name == "Slurm" else "use the mpirun that came with it")
+        f"the launcher ({launched.name}) started {launched.size or 'several'} processes that the MPI library "
+        f"({vendor}) cannot join into one job; {advice}"
     )
     if not MPI.Is_initialized():
-        require(name in ("", "Slurm") or (name == "Open MPI") == (vendor == "Open MPI"), mismatch)
+        if launched.name in ("Open MPI", "MPICH"):
+            require((launched.name == "Open MPI") == (vendor == "Open MPI"), mismatch)
         _wait_for_every_rank_to_start(MPI, timeout)
-    require(size == 1 or MPI.COMM_WORLD.size > 1, mismatch)
+        _take_back_sigusr1()
+    has_company = launched.rank > 0 or (launched.size or 1) > 1
+    require(MPI.COMM_WORLD.size > 1 or not has_company, mismatch)
     return MPI
+
+
+def _take_back_sigusr1() -> None:
+    """MPICH puts in a handler that swallows the signal. Python still remembers the one from before."""
+    earlier = signal.getsignal(signal.SIGUSR1)
+    if earlier is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGUSR1, earlier)
 
 
 def _wait_for_every_rank_to_start(mpi: Any, timeout: float) -> None:
@@ -50,13 +68,15 @@ def _wait_for_every_rank_to_start(mpi: Any, timeout: float) -> None:
 
 class MpiWorld(World):
     def __init__(self, mpi: Any, comm: Any, timeout: float) -> None:
+        from mpi4py.util import pkl5
+
         self.mpi = mpi
         self.rank, self.size = comm.rank, comm.size
         vendor, version = mpi.get_vendor()
         self.library = f"{vendor} {'.'.join(map(str, version))}"
         self.watchdog = Watchdog(self.rank, timeout)
         with self.watchdog:
-            self.comm = comm.Dup()
+            self.comm: Any = pkl5.Intracomm(comm.Dup())  # sends objects of over 2 GB, which MPI 3 counts cannot
         self.handles = [self.comm]
 
     def allgather(self, value: T) -> list[T]:

@@ -10,7 +10,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from dsgt_mpi.comm.world import World, launcher
+from dsgt_mpi.comm.launchers import launcher
+from dsgt_mpi.comm.world import World
 
 Map = Callable[..., Iterable[Any]]
 
@@ -31,6 +32,7 @@ def _libraries(with_scipy: bool) -> ThreadpoolController:
 @contextmanager
 def mapping(world: World) -> Iterator[Map]:
     """A ``map`` that keeps the order, and may run on several threads."""
-    alone = world.size == 1 and (launcher() or ("", 0, 1))[2] == 1
+    launched = launcher()
+    alone = world.size == 1 and (launched is None or launched.size == 1)
     with _libraries("scipy.linalg" in sys.modules).limit(limits=1), ThreadPoolExecutor(cores()) as threads:
         yield threads.map if alone and cores() > 1 else map

@@ -2,9 +2,11 @@
 
 import fcntl
 import glob
+import math
 import os
 import re
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +15,8 @@ from typing import BinaryIO
 from dsgt_mpi.core.errors import InputError, require
 
 RANK = re.compile(r"\{rank(?::(0\d+)d?)?\}")
+CHECKPOINT_FILES = re.compile(r"checkpoint\.json|\.lock|save-\d+-rank-\d+\.npz")
+LOCK_POLL = 0.05
 
 
 def matching(pattern: str) -> list[str]:
@@ -34,13 +38,37 @@ def _is_device(path: Path) -> bool:
     return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
 
 
+def real(path: str | os.PathLike[str]) -> Path:
+    """As `Path.resolve`, which before Python 3.13 raises on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def as_path(name: str, value: object) -> Path:
+    """A user's path. ``Path("")`` would quietly mean the current folder."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise InputError(f"{name} must be a path, not {value!r:.60}")
+    return Path(text)
+
+
+def _partial(target: Path) -> Path:
+    return target.with_name(f".{target.name}.{os.getpid()}.partial")
+
+
 def check_writable(path: Path) -> None:
-    """Refuse, before the work starts, a file that could not be written after it."""
+    """Refuse, before the work starts, a result's file that could not be written after it, or that would do harm."""
     with _writing(path):
+        target = real(path)
         require(not path.is_dir(), f"cannot write {path}: it is a folder")
         require(not path.exists() or os.access(path, os.W_OK), f"cannot write {path}: it is read-only")
+        if CHECKPOINT_FILES.fullmatch(target.name):
+            in_use = (target.parent / ".lock").exists() or any(target.parent.glob("save-*-rank-*.npz"))
+            require(not in_use, f"cannot write {path}: it belongs to a checkpoint; name another output")
         if not _is_device(path):
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+            with suppress(FileNotFoundError):
+                target.stat()  # fails on a loop of links
+            _partial(target).touch()
+            _partial(target).unlink()
 
 
 def make_folder(path: Path) -> None:
@@ -49,21 +77,27 @@ def make_folder(path: Path) -> None:
         tempfile.TemporaryFile(dir=path).close()
 
 
-def lock(path: Path, *, wait: bool) -> BinaryIO:
+def lock(path: Path, *, wait: float = math.inf) -> BinaryIO:
     """An open file that keeps other processes out until it is closed, or until this process ends.
 
-    Without ``wait``, raises `BlockingIOError` if another process holds it. Some file systems have no locks,
-    such as Cray DVS and NFS without its lock daemon; there it keeps nobody out.
+    Raises `BlockingIOError` if another process still holds it after ``wait`` seconds. Some file systems have
+    no locks, such as Cray DVS and NFS without its lock daemon; there it keeps nobody out.
     """
-    file = path.open("ab")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise
-    except OSError:
-        pass
-    return file
+    with _writing(path):
+        file = path.open("ab")
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                file.close()
+                raise
+            time.sleep(LOCK_POLL)
+            continue
+        except OSError:
+            pass
+        return file
 
 
 @contextmanager
@@ -74,8 +108,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("ab") as file:
                 yield file
             return
-        target = path.resolve()
-        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+        target = real(path)
+        partial = _partial(target)
         try:
             with partial.open("wb") as file:
                 if target.exists():

@@ -58,7 +58,7 @@ def locked(chosen: str) -> Iterator[None]:
     if _holding_lock:
         yield
         return
-    with files.lock(_root(chosen) / "lock", wait=True):
+    with files.lock(_root(chosen) / "lock"):
         _holding_lock = True
         try:
             yield

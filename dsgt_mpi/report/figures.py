@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -12,37 +12,13 @@ from scipy.spatial.distance import cdist
 
 from dsgt_mpi.core.arrays import Array
 from dsgt_mpi.regions.region import Ellipse, Region
-
-if TYPE_CHECKING:
-    from dsgt_mpi.studies.coverage_result import Row
+from dsgt_mpi.report.canvas import panels, plain, with_legend
 
 STYLES: dict[str, dict[str, Any]] = {
     "true": {"color": "black", "linestyle": "-.", "linewidth": 1, "label": "true"},
     "first": {"color": "C0", "linewidth": 4, "alpha": 0.45, "label": "first agent"},
     "average": {"color": "C3", "linewidth": 1.2, "label": "agents' average"},
 }
-
-
-def plain(text: str) -> str:
-    """Users' names, safe from Matplotlib's mathtext."""
-    return text.replace("$", r"\$")
-
-
-def _panels(columns: int, width: float = 3.4, height: float = 3.4, shared: bool = False) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(max(width * columns, 5), height), layout="constrained")
-    axes = figure.subplots(1, columns, squeeze=False, sharex=shared, sharey=shared)[0]
-    for axis in axes:
-        axis.spines[["top", "right"]].set_visible(False)
-        axis.locator_params(nbins=5)
-    return figure, axes
-
-
-def _with_legend(figure: Figure) -> Figure:
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    columns = int(figure.get_figwidth() / (0.6 + 0.06 * max(map(len, labels), default=0)))
-    if labels:
-        figure.legend(handles, labels, loc="outside upper center", ncols=max(columns, 1), frameon=False)
-    return figure
 
 
 def _against_iterations(axis: Any, iterations: Sequence[int]) -> None:
@@ -55,7 +31,7 @@ def _against_iterations(axis: Any, iterations: Sequence[int]) -> None:
 def shadows(terms: Sequence[str], shapes: Mapping[str, tuple[Array, Array]], solution: Array | None) -> Figure:
     """Ellipsoids, given as (centre, cutoff · covariance), projected on the planes of the first three terms."""
     pairs = [list(pair) for pair in itertools.combinations(range(min(len(terms), 3)), 2)]
-    figure, axes = _panels(len(pairs)) if pairs else _panels(1, width=7, height=1.3 + 0.3 * len(shapes))
+    figure, axes = panels(len(pairs)) if pairs else panels(1, width=7, height=1.3 + 0.3 * len(shapes))
     for axis, pair in zip(axes, pairs or [[0]], strict=True):
         for number, (name, (centre, shape)) in enumerate(shapes.items()):
             if pairs:
@@ -68,7 +44,7 @@ def shadows(terms: Sequence[str], shapes: Mapping[str, tuple[Array, Array]], sol
         elif solution is not None:
             axis.axvline(solution[0], color="black", linewidth=1, linestyle=":", label="true solution")
         axis.set(**dict(zip(["xlabel", "ylabel"], [plain(terms[j]) for j in pair], strict=False)))
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def regions(named: Mapping[str, Region], solution: Array | None) -> Figure:
@@ -77,32 +53,32 @@ def regions(named: Mapping[str, Region], solution: Array | None) -> Figure:
 
 
 def convergence(iterations: Sequence[int], curves: Mapping[str, Any]) -> Figure:
-    figure, (axis,) = _panels(1, width=7)
+    figure, (axis,) = panels(1, width=7)
     for (name, values), marker in zip(curves.items(), itertools.cycle("osD^vP")):
         values = np.array(values, float)
         if (values > 0).any():  # hollow markers, since methods that share an estimate share a curve
             axis.plot(iterations, np.where(values > 0, values, np.nan), marker=marker, fillstyle="none", label=name)
     axis.set(yscale="log", ylabel="distance")
     _against_iterations(axis, iterations)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
-def coverage(by_method: Mapping[str, Sequence["Row"]], level: float) -> Figure:
-    figure, (axis,) = _panels(1, width=7)
+def coverage(by_method: Mapping[str, Sequence[Any]], level: float) -> Figure:
+    figure, (axis,) = panels(1, width=7)
     for number, (method, rows) in enumerate(by_method.items()):
         k, share, error = np.array([(row.iterations, 100 * row.coverage, 200 * row.mc_error) for row in rows]).T
         axis.errorbar(k * 1.02 ** (number - (len(by_method) - 1) / 2), share, error, fmt="o-", capsize=3, label=method)
     axis.axhline(100 * level, color="black", linewidth=1, linestyle=":", label="nominal")
     axis.set_ylabel("coverage %, ± 2 Monte-Carlo errors")
     _against_iterations(axis, [row.iterations for row in rows])
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
-def coverage_by_setting(labelled: Sequence[tuple[str, "Row"]], level: float) -> Figure:
+def coverage_by_setting(labelled: Sequence[tuple[str, Any]], level: float) -> Figure:
     settings, methods = (
         list(dict.fromkeys(names)) for names in zip(*((label, row.method) for label, row in labelled), strict=True)
     )
-    figure, (axis,) = _panels(1, width=8, height=min(1.5 + 0.12 * (len(labelled) + len(settings)), 60))
+    figure, (axis,) = panels(1, width=8, height=min(1.5 + 0.12 * (len(labelled) + len(settings)), 60))
     for number, method in enumerate(methods):
         points = [
             (100 * row.coverage, settings.index(label), 200 * row.mc_error)
@@ -114,13 +90,13 @@ def coverage_by_setting(labelled: Sequence[tuple[str, "Row"]], level: float) -> 
     axis.axvline(100 * level, color="black", linewidth=1, linestyle=":", label="nominal")
     axis.set_yticks(range(len(settings)), map(plain, settings))
     axis.set(xlabel="coverage %, ± 2 Monte-Carlo errors", ylim=(len(settings) - 0.5, -0.5))
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def graph(edges: Sequence[Sequence[int]]) -> Figure:
     pairs = np.array(edges)
     places = _places(pairs)
-    figure, (axis,) = _panels(1, height=min(1 + len(places) / 4, 4))
+    figure, (axis,) = panels(1, height=min(1 + len(places) / 4, 4))
     axis.add_collection(LineCollection(list(places[pairs]), color="0.6", linewidth=min(1, 12 / len(pairs) ** 0.5)))
     axis.scatter(*places.T, s=min(260, 8000 / len(places)), zorder=2)
     for agent, place in enumerate(places if len(places) <= 30 else []):
@@ -152,7 +128,7 @@ def densities(
     terms: Sequence[str], errors: Mapping[str, Array], spread: Array, p_values: Mapping[str, Array]
 ) -> Figure:
     """Kernel estimates, with Scott's bandwidth for the limit."""
-    figure, axes = _panels(len(terms))
+    figure, axes = panels(len(terms))
     z = np.linspace(-4, 4, 200)
     for j, axis in enumerate(axes):
         axis.plot(z * spread[j], _normal(z) / spread[j], **STYLES["true"] | {"label": "limit"})
@@ -163,7 +139,7 @@ def densities(
         axis.set(xlabel=f"√k × error in {terms[j]}", ylim=0)
         axis.set_title("KS p = " + ", ".join(f"{p[j]:.3f} ({agent})" for agent, p in p_values.items()), size="small")
     axes[0].set_ylabel("density")
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def _normal(z: Array) -> Array:
@@ -172,10 +148,10 @@ def _normal(z: Array) -> Array:
 
 def slices(by_horizon: Mapping[int, Mapping[str, Region]]) -> Figure:
     """Each region's cross-section through its centre, in the plane of the first two terms, on common axes."""
-    figure, axes = _panels(len(by_horizon), shared=True)
+    figure, axes = panels(len(by_horizon), shared=True)
     for axis, (horizon, named) in zip(axes, by_horizon.items(), strict=True):
         for name, region in named.items():
             if cut := region.slice(0, 1):
                 axis.plot(*cut.boundary().T, **STYLES[name])
         axis.set(title=f"k = {horizon:,}", xlabel=region.terms[0], ylabel=region.terms[1])
-    return _with_legend(figure)
+    return with_legend(figure)

@@ -2,9 +2,10 @@
 
 import os
 import platform
+import re
 import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,8 +15,10 @@ import numpy as np
 
 from dsgt_mpi import __version__
 from dsgt_mpi.comm.network import Network
-from dsgt_mpi.core import files
+from dsgt_mpi.core import files, options
 from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.core.text import spreadsheet_cell, visible_lines
+from dsgt_mpi.report import command
 from dsgt_mpi.report.tables import Table
 
 if TYPE_CHECKING:
@@ -23,10 +26,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT = 2
-KINDS = {kind: f"{kind.title()}Result" for kind in ("run", "coverage", "sweep", "paper", "fit")}
 LIBRARIES = ("numpy", "scipy", "numba", "mpi4py", "formulaic", "pyarrow")
 """A result records the versions of those that its job loaded."""
 MAX_DRAWN_EDGES = 2_000
+BY_TERM = {"estimate": 1, "std_error": 1, "solution": 1, "covariance": 2, "true_covariance": 2}
+"""Where a result has these arrays, they have so many axes, and each runs over its ``terms``."""
 
 
 @dataclass
@@ -67,7 +71,11 @@ class Result(ABC):
     """Fields are the keys of the JSON file."""
 
     kind: ClassVar[str]
-    """The command that gives this result."""
+    """The command that gives this result. The package's class for it is named after it, as `RunResult` is."""
+    operands: ClassVar[tuple[str, ...]] = ()
+    """The settings that the command takes without a flag."""
+    repeated: ClassVar[tuple[str, ...]] = ()
+    """The lists whose flag is given once for each value. Other lists are joined by commas."""
 
     settings: dict[str, Any]
     """The keyword arguments that give this result again."""
@@ -106,8 +114,28 @@ class Result(ABC):
         """The content of a file of an earlier format, as `FORMAT` has it. New fields with defaults need nothing."""
         return content
 
+    def python_objects(self) -> list[str]:
+        """The settings whose values only label an object, such as "your graph", which no command could pass."""
+        return [name for name, value in self.settings.items() if command.is_label(value)]
+
+    def command_words(self) -> list[str]:
+        """What follows ``dsgt`` in the command that gives this result again."""
+        return [self.kind, *command.words(self.settings, self.operands, self.repeated)]
+
+    def command(self) -> str | None:
+        """The shell command that gives this result again; None if it rests on `python_objects`."""
+        if self.python_objects():
+            return None
+        return command.line(self.command_words(), self.layout.ranks)
+
+    def graph_figures(self) -> dict[str, "Figure"]:
+        """The agents' graph, unless it is too large to draw."""
+        from dsgt_mpi.report import figures
+
+        return {"Graph": figures.graph(self.layout.edges)} if self.layout.edges else {}
+
     def summary(self) -> str:
-        return "\n\n".join(map(str, [self.verdict, *self.sections()]))
+        return visible_lines("\n\n".join(map(str, [self.verdict, *self.sections()])))
 
     def __repr__(self) -> str:
         return self.summary()
@@ -117,20 +145,48 @@ class Result(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON that `load` reads back. Numbers that are not finite become null."""
-        with files.replacing(Path(path)) as file:
-            file.write(msgspec.json.format(self._json()) + b"\n")
+        _write(path, msgspec.json.format(self._json()) + b"\n")
+
+    def save_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the result's table."""
+        write_csv(path, self.csv_table())
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page that needs no other file."""
         from dsgt_mpi.report import page
 
-        with files.replacing(Path(path)) as file:
-            file.write(page.page(self).encode(errors="replace"))
+        _write(path, page.page(self, self.figures() | self.graph_figures()).encode(errors="replace"))
+
+    def save_figures(self, folder: str | os.PathLike[str], format: str = "pdf") -> list[Path]:
+        """Write each figure as ``pdf``, ``svg`` or ``png``, in a file named after its title. Gives the paths."""
+        from dsgt_mpi.report import canvas
+
+        options.one_of("figure format", format, canvas.FORMATS)
+        folder, paths = files.as_path("the folder", folder), []
+        files.make_folder(folder)
+        for title, figure in (self.figures() | self.graph_figures()).items():
+            name = "-".join(re.findall(r"[a-z0-9]+", title.lower().replace("'", "")))
+            paths.append(folder / f"{name}.{format}")
+            _write(paths[-1], canvas.render(figure, format))
+        return paths
 
     def _repr_html_(self) -> str:
         from dsgt_mpi.report import page
 
-        return page.fragment(self)
+        return page.fragment(self, self.figures())
+
+    def check(self) -> None:
+        """Raise, with any exception, if the fields of a loaded file do not fit together."""
+        terms = getattr(self, "terms", None)
+        if terms is not None:
+            require(terms, "it has no terms")
+            for declared in fields(self):
+                array = getattr(self, declared.name)
+                if declared.name in BY_TERM and array is not None:
+                    left_out = not array.size and declared.default_factory is not MISSING
+                    fits = array.shape == (len(terms),) * BY_TERM[declared.name]
+                    require(fits or left_out, f"its {declared.name} does not match its terms")
+        self.summary()
 
     def _json(self) -> bytes:
         content = {"format": FORMAT, "kind": self.kind} | msgspec.to_builtins(
@@ -139,17 +195,44 @@ class Result(ABC):
         return msgspec.json.encode(content)
 
 
+def _write(path: str | os.PathLike[str], content: bytes) -> None:
+    path = files.as_path("the output", path)
+    files.check_writable(path)
+    with files.replacing(path) as file:
+        file.write(content)
+
+
+def write_csv(path: str | os.PathLike[str], frame: "DataFrame") -> None:
+    """In UTF-8, without the index, and with text that stays text in a spreadsheet."""
+    safe = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = frame[name].map(spreadsheet_cell)
+    _write(path, safe.rename(columns=spreadsheet_cell).to_csv(index=False).encode())
+
+
 def load(path: str | os.PathLike[str]) -> Any:
     """The result that `Result.save` or ``--json`` wrote."""
+    path = files.as_path("the result's file", path)
     try:
-        content = msgspec.json.decode(Path(path).read_bytes(), type=dict)
-        version = content["format"]
-        require(version <= FORMAT, f"{path} has format {version}, from a later dsgt-mpi; upgrade to read it")
-        result = getattr(import_module("dsgt_mpi"), KINDS[content["kind"]])
-        if version < FORMAT:
-            content = result.upgrade(content, version)
-        return msgspec.convert(content, result, dec_hook=lambda _, values: np.array(values, float))
-    except (OSError, msgspec.MsgspecError) as error:
+        content: Any = msgspec.json.decode(path.read_bytes(), type=dict)
+    except (OSError, msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise InputError(f"cannot load a result from {path}: {error}") from None
-    except (KeyError, TypeError):
-        raise InputError(f"{path} is not a dsgt-mpi result") from None
+    version, kind = content.get("format"), content.get("kind")
+    require(type(version) is int and version > 0 and isinstance(kind, str), f"{path} is not a dsgt-mpi result")
+    require(version <= FORMAT, f"{path} has format {version}, from a later dsgt-mpi; upgrade to read it")
+    result_class: Any = getattr(import_module("dsgt_mpi"), f"{kind.title()}Result", None)
+    require(result_class, f"{path} is not a dsgt-mpi result")
+    try:
+        if version < FORMAT:
+            content = result_class.upgrade(content, version)
+        result = msgspec.convert(content, result_class, dec_hook=_array)
+        result.check()
+    except Exception as error:  # whatever an edited file breaks
+        raise InputError(f"cannot load a result from {path}, which is damaged: {error}") from error
+    return result
+
+
+def _array(_: type, values: Any) -> Any:
+    if not isinstance(values, list):
+        raise TypeError(f"Expected `array`, got {values!r:.40}")
+    return np.array(values, float)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dsgt_mpi.core.text import visible
 from dsgt_mpi.regions.region import Region
 
 
@@ -15,15 +16,18 @@ class Table(NamedTuple):
     note: str = ""
 
     def __str__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        lines = [
-            "  ".join(
-                cell.ljust(width) if column < self.labels else cell.rjust(width)
-                for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-            ).rstrip()
-            for row in [self.header, ["-" * width for width in widths], *self.rows]
-        ]
+        header, *rows = ([visible(cell) for cell in row] for row in [self.header, *self.rows])
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        rule = ["-" * width for width in widths]
+        lines = [self._line(row, widths) for row in [header, rule, *rows]]
         return "\n".join(filter(None, [self.title, *lines, self.note]))
+
+    def _line(self, cells: list[str], widths: list[int]) -> str:
+        padded = [
+            cell.ljust(width) if column < self.labels else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(cells, widths, strict=True))
+        ]
+        return "  ".join(padded).rstrip()
 
 
 def coefficients(title: str, region: Region) -> Table:

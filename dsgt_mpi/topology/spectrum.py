@@ -13,8 +13,6 @@ Modes = NDArray[np.complex128]
 
 DENSE_AGENTS = 1_000
 """Up to this size the whole spectrum is computed; above it, only its ends."""
-SHIFT = 1e-13
-"""Makes I − A invertible. It is far below the gap of a path of 100,000 agents, which is 3e-10."""
 NARROW = 4
 """A level of at most this many times √agents is cheap to factorise. A square grid's widest has 2 √agents."""
 MAX_STEPS = 300
@@ -60,12 +58,17 @@ def _complex_outline(laplacian: sparse.csr_array) -> Modes:
     agents = laplacian.shape[0]
     if np.abs(laplacian.sum(axis=0)).max() > 1e-9:
         laplacian = sparse.csr_array(laplacian.T)  # with columns that sum to 0, vectors that sum to 0 stay so
-    rough = LinearOperator(laplacian.shape, _rough_inverse(laplacian))
+    grounded, rough = _grounded(laplacian), LinearOperator(laplacian.shape, _rough_inverse(laplacian))
+
+    def solve_grounded(vector: Array) -> Array:
+        return gmres(grounded, vector, M=rough, rtol=1e-8, restart=MAX_STEPS // 6, maxiter=2)[0]
+
+    stationary = solve_grounded(np.eye(1, agents)[0])  # I − A sends it to 0
 
     def solve(vector: Array) -> Array:
-        return gmres(shifted, vector, M=rough, rtol=1e-6, restart=MAX_STEPS // 6, maxiter=2)[0]
+        solution = solve_grounded(vector)
+        return solution - stationary * (solution.sum() / stationary.sum())
 
-    shifted = laplacian + SHIFT * sparse.eye_array(agents)
     inverses = _ritz_values(solve, agents, INVERSE_STEPS)
     slow = 1 / inverses[np.abs(inverses) > 0.99 * np.abs(inverses).max()]
     outline = _ritz_values(laplacian.dot, agents, OUTLINE_STEPS)
@@ -111,8 +114,12 @@ def _rough_inverse(laplacian: sparse.csr_array) -> Callable[[Array], Array]:
     narrow = np.bincount(level)[level] <= NARROW * np.sqrt(agents)
     kept = (i == j) | (parent[i] == j) | (parent[j] == i) | (narrow[i] & narrow[j])
     thinned = sparse.csc_array((entries.data[kept], (i[kept], j[kept])), shape=laplacian.shape)
-    shifted = sparse.csc_array(thinned + SHIFT * sparse.eye_array(agents))
-    return splu(shifted, diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+    return splu(_grounded(thinned), diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+
+
+def _grounded(laplacian: sparse.csr_array | sparse.csc_array) -> sparse.csc_array:
+    """With 1 added to its first entry, I − A is invertible, and still solves for any vector that sums to 0."""
+    return sparse.csc_array(laplacian + sparse.csc_array(([1.0], ([0], [0])), shape=laplacian.shape))
 
 
 def _start(size: int) -> Array:
