@@ -9,13 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dsgt_mpi
-from dsgt_mpi.core import compiled
 from dsgt_mpi.core.products import add_products
 from dsgt_mpi.problems import losses
 from dsgt_mpi.problems.base import Share, everywhere
 from dsgt_mpi.problems.catalogue import model_for
-
-compiled.prepare()
 
 
 def feed_of(spec, agents, lanes=1):
@@ -48,17 +45,6 @@ def test_the_truth_is_what_many_samples_say(name, dim, agents):
     np.testing.assert_allclose((found - covariance) / np.outer(spread, spread), 0, atol=0.06)
     if name != "ridge" and dim > 1:  # the agents' own optima are elsewhere
         assert np.linalg.norm(gradients.mean(axis=0) / gradients.std(axis=0), axis=1).max() > 0.1
-
-
-def test_the_kernel_draws_numpys_own_stream():
-    feed, rng = (
-        feed_of("ridge:high=1", 1),
-        np.random.Generator(np.random.SFC64(np.random.SeedSequence(0, spawn_key=(0, 0)))),
-    )
-    for first in range(3):
-        w, v = feed.draw(first, 1)
-        np.testing.assert_array_equal(w.ravel(), rng.random(3))
-        assert v.item() == pytest.approx(w.ravel() @ [1, 50, 100] + rng.standard_normal())
 
 
 @pytest.mark.parametrize(("name", "family"), [("logistic", sm.families.Binomial), ("poisson", sm.families.Poisson)])
@@ -157,7 +143,7 @@ def test_a_fault_is_named_with_its_agent_and_iteration(functions, message):
 def test_a_study_needs_a_sampler_and_a_solution():
     with pytest.raises(dsgt_mpi.InputError, match="needs the problem's solution"):
         dsgt_mpi.coverage(problem=dsgt_mpi.Problem(2, sample=normal, gradient=np.subtract))
-    with pytest.raises(dsgt_mpi.InputError, match="needs sample, not stream"):
+    with pytest.raises(dsgt_mpi.InputError, match="a study draws many runs"):
         dsgt_mpi.coverage(problem=dsgt_mpi.Problem(2, stream=list, gradient=np.subtract, solution=[0, 0]))
 
 

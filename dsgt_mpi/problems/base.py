@@ -20,7 +20,10 @@ Samples = tuple[NDArray[Any], ...]
 
 
 def in_lanes(chunks: list[Samples], lanes: Mask) -> list[Samples]:
-    return chunks if lanes.all() else [tuple(part.compress(lanes, axis=-1) for part in samples) for samples in chunks]
+    """The chunks, with the chosen lanes only."""
+    if lanes.all():
+        return chunks
+    return [tuple(part.compress(lanes, axis=-1) for part in samples) for samples in chunks]
 
 
 def everywhere(point: Array, agents: int) -> Array:
@@ -41,8 +44,9 @@ class Share(NamedTuple):
     agents: range
     all_agents: int
     lanes: range
+    """The replications' numbers."""
     block: int
-    """Replications that share a random stream."""
+    """Replications that are usually drawn at once. Neither this nor ``chunk`` changes any sample."""
     batch_size: int
     chunk: int
     """Iterations that are usually drawn at once."""
@@ -50,17 +54,14 @@ class Share(NamedTuple):
     def blocks(self) -> list[range]:
         return [self.lanes[first : first + self.block] for first in range(0, len(self.lanes), self.block)]
 
-    def bits(self, agent: int, block: range, *more: int) -> np.random.SFC64:
-        """Random streams belong to an agent and a block of replications, never to a rank or a thread."""
-        key = agent, block.start // self.block, *more
-        return np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=key))
-
 
 class Feed(Stateful, ABC):
     """Samples for the hosted agents, and the loss's derivatives on them. ``first`` is the first sample's number."""
 
     loss: Loss | None = None
     """Set when samples are (features, responses) under a loss that the kernels know."""
+    smooth = True
+    """False if a sample's gradient is known to be a step function, so that its Hessian says nothing."""
 
     def __init__(self, share: Share) -> None:
         self.share = share
@@ -104,6 +105,8 @@ class Model(ABC):
     name: str
     compiled = False
     """Whether its samples and gradients come from kernels, and so from several threads at once."""
+    replicable = True
+    """Whether it can supply many independent runs, as a study needs."""
 
     @abstractmethod
     def feed(self, share: Share) -> Feed: ...

@@ -1,80 +1,22 @@
-"""The built-in problems: the paper's ridge regression, and three regressions whose agents differ."""
+"""The built-in problems: the paper's ridge regression, and four regressions whose agents differ."""
 
-import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dsgt_mpi.core import options
-from dsgt_mpi.core.arrays import Array, Indices, aligned
+from dsgt_mpi.core.arrays import Array
 from dsgt_mpi.core.errors import require
-from dsgt_mpi.core.products import add_products
-from dsgt_mpi.core.stateful import State
-from dsgt_mpi.problems import sampling, truth
-from dsgt_mpi.problems.base import MAX_DIM, Feed, Model, Samples, Share, Truth, numbered_terms
-from dsgt_mpi.problems.derivatives import BINOMIAL, GAUSSIAN, HUBER, POISSON, Loss, differentiate
-from dsgt_mpi.problems.sampling import Population
+from dsgt_mpi.problems.base import MAX_DIM
+from dsgt_mpi.problems.derivatives import BINOMIAL, GAUSSIAN, HUBER, POISSON, QUANTILE, Loss
+from dsgt_mpi.problems.population import Population
+from dsgt_mpi.problems.regression import Regression
 
 KINDS = 20
-"""Agents are of at most this many kinds. Neighbours on a ring are alike, which is the hard case for mixing."""
-
-
-@dataclass
-class Regression(Model):
-    name: str
-    loss: Loss
-    kinds: Population
-    compiled = True
-
-    def __post_init__(self) -> None:
-        self.dim = self.kinds.location.shape[1]
-        self.terms = numbered_terms(self.dim)
-
-    def kind_of(self, agents: int) -> Indices:
-        return np.arange(agents) * min(agents, len(self.kinds.noise)) // agents
-
-    def feed(self, share: Share) -> Feed:
-        uniform, *arrays = self.kinds
-        kinds = self.kind_of(share.all_agents)[share.agents]
-        return RegressionFeed(share, self.loss, Population(uniform, *(array[kinds] for array in arrays)))
-
-    def truth(self, agents: int) -> Truth:
-        return truth.solve(self.loss, self.kinds, np.bincount(self.kind_of(agents)))
-
-
-class RegressionFeed(Feed):
-    loss: Loss
-
-    def __init__(self, share: Share, loss: Loss, population: Population) -> None:
-        super().__init__(share)
-        self.loss, self.population = loss, population
-        self.rng = np.random.Generator(np.random.SFC64(0))
-        self.live = np.ctypeslib.as_array(
-            (ctypes.c_uint64 * 4).from_address(self.rng.bit_generator.ctypes.state_address)
-        )
-        self.streams = np.zeros((len(share.agents), len(self.live), len(share.lanes)), np.uint64)
-        for a, agent in enumerate(share.agents):
-            for block in share.blocks():
-                self.streams[a, :, block.start - share.lanes.start] = share.bits(agent, block).state["state"]["state"]
-
-    def state(self) -> State:
-        return {"streams": self.streams}
-
-    def draw(self, first: int, count: int) -> Samples:
-        (agents, dim), lanes = self.population.location.shape, len(self.share.lanes)
-        samples = aligned(count, agents, dim, lanes), aligned(count, agents, lanes)
-        sampling.draw(self.rng, self.live, self.streams, self.share.block, self.loss.family, self.population, *samples)
-        return samples
-
-    def gradients(self, samples: Samples, points: Array, first: int | None, hessian: Array | None = None) -> Array:
-        features, responses = samples
-        gradients, curvatures = aligned(*features.shape), aligned(*responses.shape)
-        differentiate(self.loss, features, responses, points, gradients, curvatures)
-        if hessian is not None:
-            add_products(hessian, features, curvatures, self.loss.penalty * len(features))
-        return gradients
+"""Agents are of at most this many kinds."""
+MAX_HETEROGENEITY = {GAUSSIAN: 1000, BINOMIAL: 20, POISSON: 5, HUBER: 20, QUANTILE: 20}
+"""Beyond these, the truth needs too fine a quadrature, or Poisson rates grow too large to draw from."""
 
 
 def _units(dim: int, scale: float, spread: float) -> Array:
@@ -84,35 +26,95 @@ def _units(dim: int, scale: float, spread: float) -> Array:
     return options.between("scale", scale, 1e-20, 1e20) * np.geomspace(1 / spread, spread, dim)
 
 
+def _check_shared(family: int, memory: float, heterogeneity: float, solution: str) -> None:
+    options.between("memory", memory, -1, 1)
+    most = MAX_HETEROGENEITY[family]
+    require(0 <= heterogeneity <= most, f"heterogeneity must be a number from 0 to {most}, not {heterogeneity}")
+    options.one_of("solution", solution, ["free", "fixed"])
+
+
 def ridge(
-    name: str, *, dim: int = 3, high: float = 20.0, gamma: float = 1.0, scale: float = 1.0, spread: float = 1.0
+    name: str,
+    *,
+    dim: int = 3,
+    high: float = 20.0,
+    gamma: float = 1.0,
+    scale: float = 1.0,
+    spread: float = 1.0,
+    memory: float = 0.0,
+    heterogeneity: float = 0.0,
+    solution: str = "fixed",
 ) -> Regression:
-    """Equation (54): (wᵀx − v)² + γ‖x‖², with w uniform on [0, high] and every agent alike."""
-    units = _units(dim, scale, spread)[None]
+    """Equation (54): (wᵀx − v)² + γ‖x‖², with w uniform on [0, high]. Agents can differ in their coefficients."""
+    _check_shared(GAUSSIAN, memory, heterogeneity, solution)
     require(0 <= gamma < 1e20, f"gamma must be a number from 0 to 1e20, not {gamma}")
-    coefficients = np.maximum(np.linspace(0, 100, dim), 1)
-    width = options.between("high", high, 1e-20, 1e20) * units
-    return Regression(
-        name, Loss(GAUSSIAN, 2.0, 2 * gamma), Population(True, 0 * units, width, coefficients / units, np.ones(1))
-    )
+    units, kinds = _units(dim, scale, spread), KINDS if heterogeneity else 1
+    width = np.tile(options.between("high", high, 1e-20, 1e20) * units, (kinds, 1))
+    usual = np.maximum(np.linspace(0, 100, dim), 1)
+    coefficients = usual + heterogeneity * np.random.default_rng(GAUSSIAN).uniform(-1, 1, (kinds, dim))
+    population = Population(True, memory, np.zeros_like(width), width, coefficients / units, np.ones(kinds))
+    centre = usual / units if solution == "fixed" else None
+    return Regression(name, Loss(GAUSSIAN, 2.0, 2 * gamma), population, centre)
 
 
-def _unlike(
-    family: int, size: float, name: str, *, dim: int = 3, scale: float = 1.0, spread: float = 1.0
+def _with_normal_features(
+    loss: Loss,
+    size: float,
+    name: str,
+    *,
+    dim: int = 3,
+    scale: float = 1.0,
+    spread: float = 1.0,
+    memory: float = 0.0,
+    heterogeneity: float = 1.0,
+    solution: str = "free",
 ) -> Regression:
-    """Normal features. Each kind of agent has its own means, spreads, coefficients and noise."""
-    units, rng = _units(dim, scale, spread), np.random.default_rng(family)
-    location = 0.3 + rng.uniform(-0.8, 0.8, (KINDS, dim))
-    width = np.exp(rng.uniform(-0.4, 0.4, (KINDS, dim)))
-    coefficients = size * ((-1) ** np.arange(dim) + rng.uniform(-0.8, 0.8, (KINDS, dim))) / np.sqrt(dim)
-    noise = np.exp(rng.uniform(-0.7, 0.7, KINDS))
-    kinds = Population(False, location * units, width * units, coefficients / units, noise)
-    return Regression(name, Loss(family, 1.0, 0.0), kinds)
+    """Each kind of agent has its own means, spreads, noise and coefficients, whose usual length is ``size``.
+
+    Beyond a heterogeneity of 1 only the coefficients move further apart, so that the problem stays well conditioned.
+    """
+    _check_shared(loss.family, memory, heterogeneity, solution)
+    units, rng, unlike = _units(dim, scale, spread), np.random.default_rng(loss.family), min(heterogeneity, 1)
+    location = 0.3 + unlike * rng.uniform(-0.8, 0.8, (KINDS, dim))
+    width = np.exp(unlike * rng.uniform(-0.4, 0.4, (KINDS, dim)))
+    signs = (-1) ** np.arange(dim)
+    coefficients = size * (signs + heterogeneity * rng.uniform(-0.8, 0.8, (KINDS, dim))) / np.sqrt(dim)
+    noise = np.exp(unlike * rng.uniform(-0.7, 0.7, KINDS))
+    population = Population(False, memory, location * units, width * units, coefficients / units, noise)
+    centre = size * signs / np.sqrt(dim) / units if solution == "fixed" else None
+    return Regression(name, loss, population, centre)
+
+
+def quantile(
+    name: str,
+    *,
+    tau: float = 0.5,
+    dim: int = 3,
+    scale: float = 1.0,
+    spread: float = 1.0,
+    memory: float = 0.0,
+    heterogeneity: float = 1.0,
+    solution: str = "free",
+) -> Regression:
+    """Quantile regression at level τ. An agent's errors are normal, and shifted so that their τ-quantile is 0."""
+    loss = Loss(QUANTILE, 1.0, 0.0, options.between("tau", tau, 0, 1))
+    return _with_normal_features(
+        loss,
+        1.0,
+        name,
+        dim=dim,
+        scale=scale,
+        spread=spread,
+        memory=memory,
+        heterogeneity=heterogeneity,
+        solution=solution,
+    )
 
 
 BUILT_IN: dict[str, Callable[..., Regression]] = {
     "ridge": ridge,
-    "logistic": partial(_unlike, BINOMIAL, 1.0),
-    "poisson": partial(_unlike, POISSON, 0.5),
-    "huber": partial(_unlike, HUBER, 1.0),
+    "logistic": partial(_with_normal_features, Loss(BINOMIAL, 1.0, 0.0), 1.0),
+    "poisson": partial(_with_normal_features, Loss(POISSON, 1.0, 0.0), 0.5),
+    "huber": partial(_with_normal_features, Loss(HUBER, 1.0, 0.0), 1.0),
+    "quantile": quantile,
 }

@@ -7,10 +7,11 @@ from dsgt_mpi.core.compiled import inline, kernel, scratch
 from dsgt_mpi.core.products import lane_dots
 from dsgt_mpi.problems import losses
 
-GAUSSIAN, BINOMIAL, POISSON, HUBER = range(4)
+GAUSSIAN, BINOMIAL, POISSON, HUBER, QUANTILE = range(5)
 
 _gaussian, _binomial = inline(losses.gaussian), inline(losses.binomial)
 _poisson, _huber = inline(losses.poisson), inline(losses.huber)
+_quantile = inline(losses.quantile)
 
 
 class Loss(NamedTuple):
@@ -19,15 +20,21 @@ class Loss(NamedTuple):
     family: int
     weight: float
     penalty: float
+    tau: float = 0.5
+    """The level of a quantile."""
 
 
 @inline
-def in_predictor(family: int, eta: float, response: float) -> tuple[float, float]:
+def in_predictor(family: int, tau: float, eta: float, response: float) -> tuple[float, float]:
     if family == GAUSSIAN:
         return _gaussian(eta, response)
     if family == BINOMIAL:
         return _binomial(eta, response)
-    return _poisson(eta, response) if family == POISSON else _huber(eta, response)
+    if family == POISSON:
+        return _poisson(eta, response)
+    if family == HUBER:
+        return _huber(eta, response)
+    return _quantile(eta, response, tau)
 
 
 @inline
@@ -42,18 +49,18 @@ def _differentiate(
     lanes: int,
 ) -> None:
     count, agents, dim, _ = features.shape
-    family, weight, penalty = loss
+    family, weight, penalty, tau = loss
     for s in range(count):
         p = s * len(points) // count
         for a in range(agents):
             lane_dots(features, (s, a), points, (p, a), slopes, lanes)
             if family == GAUSSIAN:  # apart from the rest, so that this loop runs in vectors
                 for lane in range(lanes):
-                    slope, curvature = in_predictor(GAUSSIAN, slopes[lane], responses[s, a, lane])
+                    slope, curvature = in_predictor(GAUSSIAN, tau, slopes[lane], responses[s, a, lane])
                     slopes[lane], curvatures[s, a, lane] = weight * slope, weight * curvature
             else:
                 for lane in range(lanes):
-                    slope, curvature = in_predictor(family, slopes[lane], responses[s, a, lane])
+                    slope, curvature = in_predictor(family, tau, slopes[lane], responses[s, a, lane])
                     slopes[lane], curvatures[s, a, lane] = weight * slope, weight * curvature
             only = slopes[0]
             for j in range(dim):

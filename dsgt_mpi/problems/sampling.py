@@ -1,113 +1,152 @@
-"""Compiled sampling for the built-in problems, from NumPy's generators."""
+"""Compiled sampling for the built-in problems. Each agent in each replication has a random stream of its own.
 
+Streams are taken in tiles that fill a bank of generators: 64 lanes of one agent, or fewer lanes of several agents.
+"""
+
+import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Words1, Words3
-from dsgt_mpi.core.compiled import inline, kernel, reordered, scratch
-from dsgt_mpi.problems.derivatives import BINOMIAL, GAUSSIAN, POISSON, in_predictor
-
-OUTLIER_SHARE, OUTLIER_SIZE = 0.1, 5.0
-"""How often the noise of a Huber problem is larger, and by what factor."""
-
-
-class Population(NamedTuple):
-    """Each agent's features are location + scale · z, with z uniform on [0, 1] or standard normal."""
-
-    uniform: bool
-    location: Array2
-    scale: Array2
-    coefficients: Array2
-    noise: Array1
+from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Indices, Words1, Words3
+from dsgt_mpi.core.compiled import inline, kernel, scratch
+from dsgt_mpi.problems.derivatives import BINOMIAL, HUBER, POISSON, QUANTILE, Loss
+from dsgt_mpi.problems.generators import BANK_SIZE, SLOTS, STATE_WORDS, normals, uniforms
+from dsgt_mpi.problems.population import Population
+from dsgt_mpi.problems.responses import respond
 
 
-@kernel
-def _count(rng: np.random.Generator, rate: float) -> int:
-    """Not inline, because Numba's Poisson sampler allocates."""
-    return rng.poisson(rate)
+class Scheme(NamedTuple):
+    """How a sample's random numbers arise. Row j < d is for feature j, row d the error, and row d + 1 an outlier."""
+
+    family: int
+    shift: float
+    """Added to a normal error, so that the loss is least at the true coefficients."""
+    uniform_rows: Indices
+    normal_rows: Indices
+    copula_rows: Indices
+    """With memory every series is normal. These rows are then made uniform by the normal distribution function."""
+
+
+def scheme_of(loss: Loss, population: Population) -> Scheme:
+    dim = population.location.shape[1]
+    uniform = np.append(np.full(dim, population.uniform), loss.family in (BINOMIAL, POISSON))
+    copula = uniform & (population.memory != 0)
+    uniform &= ~copula
+    uniform_rows = np.flatnonzero(np.append(uniform, loss.family == HUBER))
+    shift = -NormalDist().inv_cdf(loss.tau) if loss.family == QUANTILE else 0.0
+    return Scheme(loss.family, shift, uniform_rows, np.flatnonzero(~uniform), np.flatnonzero(copula))
+
+
+class Tile(NamedTuple):
+    """Slot ``a * lanes + lane`` of the bank is agent ``first_agent + a`` in lane ``first_lane + lane``."""
+
+    first_agent: int
+    agents: int
+    first_lane: int
+    lanes: int
 
 
 @inline
-def _responses(rng: np.random.Generator, family: int, noise: float, eta: Array1, width: int) -> None:
-    """Replace each linear predictor by a response."""
-    if family == GAUSSIAN:
-        for i in range(width):
-            eta[i] += noise * rng.standard_normal()
-    elif family == BINOMIAL:
-        for i in range(width):
-            eta[i] = rng.random() < in_predictor(BINOMIAL, eta[i], 0.0)[0]
-    elif family == POISSON:
-        for i in range(width):
-            eta[i] = _count(rng, np.exp(eta[i]))
-    else:
-        for i in range(width):
-            eta[i] += noise * (OUTLIER_SIZE if rng.random() < OUTLIER_SHARE else 1.0) * rng.standard_normal()
+def _swap(tile: Tile, streams: Words3, bank: Words1) -> None:
+    """Exchange the tile's states with the bank's: once to take them out, and once to put them back."""
+    for a in range(tile.agents):
+        for word in range(STATE_WORDS):
+            stored = streams[tile.first_agent + a, word, tile.first_lane :]
+            live = bank[word * SLOTS + a * tile.lanes :]
+            for lane in range(tile.lanes):
+                stored[lane], live[lane] = live[lane], stored[lane]
 
 
-@reordered
-def _draw(
-    rng: np.random.Generator,
-    family: int,
-    population: Population,
-    features: Array4,
-    responses: Array3,
-    z: Array1,
-    eta: Array1,
-    a: int,
-    first: int,
-    width: int,
-) -> None:
-    """One agent's samples in one block of lanes. The generator gets loops of its own, where it is fastest."""
-    uniform, location, scale, coefficients, noise = population
-    dim, start = features.shape[2], np.uintp(first)
-    for s in range(len(features)):
-        if uniform:
-            for i in range(dim * width):
-                z[i] = rng.random()
-        else:
-            for i in range(dim * width):
-                z[i] = rng.standard_normal()
-        total = 0.0
-        for j in range(dim):
-            low, size, coefficient = location[a, j], scale[a, j], coefficients[a, j]
-            for i in range(np.uintp(width)):
-                features[s, a, j, start + i] = w = low + size * z[np.uintp(j * width) + i]
-                if width == 1:  # in a register
-                    total += coefficient * w
-                else:
-                    eta[i] = (eta[i] if j else 0.0) + coefficient * w
-        if width == 1:
-            eta[0] = total
-        _responses(rng, family, noise[a], eta, width)
-        for i in range(np.uintp(width)):
-            responses[s, a, start + i] = eta[i]
+@inline
+def _remember(tile: Tile, memory: float, latent: Array3, z: Array2) -> None:
+    """Turn new normal numbers into the next values of AR(1) series. A series starts in its stationary law."""
+    novelty = math.sqrt(1 - memory * memory)
+    for a in range(tile.agents):
+        for row in range(latent.shape[1]):
+            last, new = latent[tile.first_agent + a, row, tile.first_lane :], z[row, a * tile.lanes :]
+            for lane in range(tile.lanes):
+                if not math.isnan(last[lane]):
+                    new[lane] = memory * last[lane] + novelty * new[lane]
+                last[lane] = new[lane]
+
+
+@inline
+def _place_features(tile: Tile, population: Population, z: Array2, features: Array3, eta: Array1) -> None:
+    """Fill the tile's part of one sample's features (agent, d, lane), and give each slot its linear predictor."""
+    location, scale, coefficients = population.location, population.scale, population.coefficients
+    first_agent, agents = np.uintp(tile.first_agent), np.uintp(tile.agents)  # unsigned indices need no test for a sign
+    first_lane, lanes = np.uintp(tile.first_lane), np.uintp(tile.lanes)
+    for j in range(features.shape[1]):
+        if lanes == 1:
+            for a in range(agents):
+                agent = first_agent + a
+                w = location[agent, j] + scale[agent, j] * z[j, a]
+                features[agent, j, first_lane] = w
+                eta[a] = (eta[a] if j else 0.0) + coefficients[agent, j] * w
+            continue
+        for a in range(agents):
+            agent = first_agent + a
+            low, size, coefficient = location[agent, j], scale[agent, j], coefficients[agent, j]
+            for lane in range(lanes):
+                slot = a * lanes + lane
+                w = low + size * z[j, slot]
+                features[agent, j, first_lane + lane] = w
+                eta[slot] = (eta[slot] if j else 0.0) + coefficient * w
 
 
 @kernel
 def draw(
-    rng: np.random.Generator,
-    live: Words1,
-    streams: Words3,
-    block: int,
-    family: int,
-    population: Population,
-    features: Array4,
-    responses: Array3,
+    scheme: Scheme, population: Population, streams: Words3, latent: Array3, features: Array4, responses: Array3
 ) -> None:
     """Fill features (sample, agent, d, lane) and responses (sample, agent, lane).
 
-    ``live`` is the memory of the generator's state. Each stream (agent, word, block's first lane) takes a turn in it.
+    streams: the generators' states, as (agent, word, lane).
+    latent: with memory, the last values of the AR(1) series, as (agent, d + 1, lane); NaN before the first sample.
     """
-    _, agents, dim, lanes = features.shape
-    z, eta = scratch(dim * block), scratch(block)
-    for a in range(agents):
-        for first in range(0, lanes, block):
-            for word in range(len(live)):
-                live[word] = streams[a, word, first]
-            if lanes == 1:  # a constant, so that the loops over lanes compile away
-                _draw(rng, family, population, features, responses, z, eta, a, 0, 1)
-            else:
-                _draw(rng, family, population, features, responses, z, eta, a, first, min(block, lanes - first))
-            for word in range(len(live)):
-                streams[a, word, first] = live[word]
+    count, agents, dim, lanes = features.shape
+    bank = scratch(BANK_SIZE).view(np.uint64)
+    z = scratch((dim + 2) * SLOTS).reshape(dim + 2, SLOTS)
+    eta, noise = scratch(SLOTS), scratch(SLOTS)
+    flat_responses = responses.reshape(count, agents * lanes)
+    together = max(SLOTS // lanes, 1)
+    for first_agent in range(0, agents, together):
+        for first_lane in range(0, lanes, SLOTS):
+            tile = Tile(first_agent, min(together, agents - first_agent), first_lane, min(SLOTS, lanes - first_lane))
+            _draw_tile(tile, scheme, population, streams, latent, features, flat_responses, bank, z, eta, noise)
+
+
+@inline
+def _draw_tile(
+    tile: Tile,
+    scheme: Scheme,
+    population: Population,
+    streams: Words3,
+    latent: Array3,
+    features: Array4,
+    responses: Array2,
+    bank: Words1,
+    z: Array2,
+    eta: Array1,
+    noise: Array1,
+) -> None:
+    count, _, dim, lanes = features.shape
+    first, slots = tile.first_agent * lanes + tile.first_lane, tile.agents * tile.lanes
+    for a in range(tile.agents):
+        for lane in range(tile.lanes):
+            noise[a * tile.lanes + lane] = population.noise[tile.first_agent + a]
+    _swap(tile, streams, bank)
+    for s in range(count):
+        for row in scheme.uniform_rows:
+            uniforms(bank, z[row], slots)
+        for row in scheme.normal_rows:
+            normals(bank, z[row], slots)
+        if population.memory:
+            _remember(tile, population.memory, latent, z)
+        for row in scheme.copula_rows:
+            for slot in range(slots):
+                z[row, slot] = math.erfc(-z[row, slot] / math.sqrt(2)) / 2
+        _place_features(tile, population, z, features[s], eta)
+        respond(scheme.family, eta, z[dim], z[dim + 1], noise, scheme.shift, responses[s, first : first + slots])
+    _swap(tile, streams, bank)

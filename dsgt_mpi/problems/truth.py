@@ -1,82 +1,67 @@
 """x* and Σ of the built-in problems, from their distributions and without a sample."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy import special
 
 from dsgt_mpi.core import newton
 from dsgt_mpi.core.arrays import Array, Indices
 from dsgt_mpi.core.errors import require
 from dsgt_mpi.core.linalg import invert, sandwich
-from dsgt_mpi.problems import losses
+from dsgt_mpi.problems import normal_moments, uniform_moments
 from dsgt_mpi.problems.base import Truth
-from dsgt_mpi.problems.derivatives import BINOMIAL, HUBER, Loss
-from dsgt_mpi.problems.sampling import OUTLIER_SHARE, OUTLIER_SIZE, Population
+from dsgt_mpi.problems.derivatives import BINOMIAL, POISSON, Loss
+from dsgt_mpi.problems.population import Agent, Population
 
 Moments = tuple[Array, Array, Array]
-"""One agent's expected gradient and Hessian, and the covariance of its gradient."""
-
-NODES = 64
+"""An expected gradient and Hessian, and the gradient's covariance."""
 
 
 def solve(loss: Loss, kinds: Population, counts: Indices) -> Truth:
-    """Newton's method on the expected loss, with ``counts`` agents of each kind."""
-    moments = _uniform if kinds.uniform else _normal
+    """Minimise the expected loss, with ``counts`` agents of each kind."""
+    moments = uniform_moments.moments if kinds.uniform else normal_moments.moments
 
-    def totals(points: Array) -> newton.Totals:
-        each = [moments(loss, points[0], *kind) for _, *kind in zip(counts, *kinds[1:], strict=False)]
-        return newton.Totals(*(np.tensordot(1.0 * counts[None], part, 1) for part in zip(*each, strict=True)))
+    def totals(x: Array, memory: float = 0.0) -> Moments:
+        return _total(kinds, counts, lambda agent: moments(loss, x, agent, memory))
 
-    found = newton.solve(totals, kinds.coefficients.mean(axis=0, keepdims=True), tolerance=1e-9, max_passes=100)
+    solution = _root(totals, kinds.coefficients.mean(axis=0))
+    _, hessian, covariance = totals(solution, kinds.memory)
+    return Truth(solution, sandwich(invert(hessian)[0], covariance))
+
+
+def centred(loss: Loss, kinds: Population, counts: Indices, centre: Array) -> Population:
+    """Shift all coefficients together, until x* is what it would be if every agent had the coefficients ``centre``."""
+
+    def at_centre(shift: Array, agent: Agent) -> Moments:
+        """The expected gradient at the centre, with its sign turned so that it grows with the shift."""
+        coefficients = agent.coefficients + shift
+        if loss.family in (BINOMIAL, POISSON):  # here x and the coefficients can change places
+            return normal_moments.moments(loss, coefficients, agent._replace(coefficients=centre), 0.0)
+        gradient, *rest = normal_moments.moments(loss, centre, agent._replace(coefficients=coefficients), 0.0)
+        return -gradient, rest[0], rest[1]
+
+    # Agents with uniform features differ only in their coefficients, and x* is linear in the mean of these.
+    shift = centre - np.average(kinds.coefficients[: len(counts)], axis=0, weights=counts)
+    if not kinds.uniform:
+        shift = _root(lambda trial: _total(kinds, counts, lambda agent: at_centre(trial, agent)), shift)
+    return kinds._replace(coefficients=kinds.coefficients + shift)
+
+
+def _total(kinds: Population, counts: Indices, moments_of: Callable[[Agent], Moments]) -> Moments:
+    dim = kinds.location.shape[1]
+    totals = np.zeros(dim), np.zeros((dim, dim)), np.zeros((dim, dim))
+    for kind, count in enumerate(counts):
+        for total, moment in zip(totals, moments_of(kinds.agent(kind)), strict=True):
+            total += count * moment
+    return totals
+
+
+def _root(totals: Callable[[Array], Moments], start: Array) -> Array:
+    """Newton's method, until the error is 10⁻⁹ of the standard error of one sample for each agent."""
+
+    def evaluate(points: Array) -> newton.Totals:
+        return newton.Totals(*(total[None] for total in totals(points[0])))
+
+    found = newton.solve(evaluate, start[None], tolerance=1e-9, max_passes=100)
     require(found.converged, "this problem's solution cannot be computed accurately; choose milder parameters")
-    return Truth(found.point[0], sandwich(invert(found.totals.hessian[0])[0], found.totals.scatter[0]))
-
-
-def _uniform(loss: Loss, x: Array, location: Array, scale: Array, coefficients: Array, noise: float) -> Moments:
-    """Squared error, in closed form. With w = mean + u and e = x − β, the gradient varies as w (wᵀe − noise)."""
-    mean, variance, error = location + scale / 2, scale**2 / 12, x - coefficients
-    second, shift, tilt = np.outer(mean, mean) + np.diag(variance), mean @ error, variance * error
-    crossed = np.outer(mean, tilt)
-    excess = -1.2 * np.diag(tilt**2)  # the fourth cumulant of a uniform variable
-    spread = (tilt @ error + noise**2) * second + shift**2 * np.diag(variance) + np.outer(tilt, tilt)
-    spread += shift * (crossed + crossed.T) + excess
-    hessian = loss.weight * second + loss.penalty * np.eye(len(x))
-    return loss.weight * second @ error + loss.penalty * x, hessian, loss.weight**2 * spread
-
-
-def _normal(loss: Loss, x: Array, location: Array, scale: Array, coefficients: Array, noise: float) -> Moments:
-    """Normal features enter the loss through wᵀx and wᵀβ alone, so quadrature over that plane is enough."""
-    plane = np.linalg.qr(np.column_stack([scale * coefficients, scale * x]))[0]
-    nodes, masses = special.roots_hermitenorm(NODES)
-    grid = np.indices([NODES] * plane.shape[1]).reshape(plane.shape[1], -1).T
-    z, mass = nodes[grid], (masses / masses.sum())[grid].prod(axis=1)
-    axes = np.column_stack([location, scale[:, None] * plane])  # w = axes · (1, z) + a part off the plane
-    z = np.column_stack([np.ones(len(z)), z])
-    off_plane = np.diag(scale**2) - axes[:, 1:] @ axes[:, 1:].T
-    slope, curvature, square = _given_features(loss.family, z @ (x @ axes), z @ (coefficients @ axes), noise)
-
-    def second(values: Array) -> Array:
-        return sandwich(axes, (z.T * mass * values) @ z) + mass @ values * off_plane
-
-    gradient = axes @ (mass * slope @ z)
-    return gradient, second(curvature), second(square) - np.outer(gradient, gradient)
-
-
-def _given_features(family: int, eta: Array, true_eta: Array, noise: float) -> Moments:
-    """Over the response: the means of the loss's slope, its curvature and its squared slope."""
-    if family == HUBER:
-        usual, outlying = (np.array(_clipped(eta - true_eta, size * noise)) for size in (1, OUTLIER_SIZE))
-        return tuple((1 - OUTLIER_SHARE) * usual + OUTLIER_SHARE * outlying)
-    derivatives = losses.binomial if family == BINOMIAL else losses.poisson
-    mean, variance = derivatives(true_eta, 0)
-    slope, curvature = derivatives(eta, mean)
-    return slope, curvature, slope**2 + variance
-
-
-def _clipped(mean: Array, spread: float) -> Moments:
-    """The same for Huber's loss of a normal residual."""
-    bend = losses.HUBER_BEND
-    ends = np.array([-bend - mean, bend - mean]) / spread
-    (below, above), (low, high) = special.ndtr([ends[0], -ends[1]]), np.exp(-(ends**2) / 2) / np.sqrt(2 * np.pi)
-    inside = 1 - below - above
-    square = (mean**2 + spread**2) * inside + spread * ((mean - bend) * low - (mean + bend) * high)
-    return mean * inside + spread * (low - high) + bend * (above - below), inside, square + bend**2 * (above + below)
+    return found.point[0]
