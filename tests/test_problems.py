@@ -42,7 +42,9 @@ def test_the_truth_is_what_many_samples_say(name, dim, agents):
     found = bread @ np.einsum("sai,saj->ij", centred, centred) / count @ bread
     spread = np.sqrt(np.diag(covariance))
     assert np.abs(bread @ gradients.mean(axis=0).sum(axis=0) / spread).max() * count**0.5 < 4
-    np.testing.assert_allclose((found - covariance) / np.outer(spread, spread), 0, atol=0.06)
+    # Poisson gradients have heavy tails, so the bound is from these samples' own Monte-Carlo error.
+    error = ((centred @ bread) ** 2).sum(axis=1).std(axis=0) / spread**2 / count**0.5
+    np.testing.assert_allclose((found - covariance) / np.outer(spread, spread), 0, atol=0.02 + 4 * error.max())
     if name != "ridge" and dim > 1:  # the agents' own optima are elsewhere
         assert np.linalg.norm(gradients.mean(axis=0) / gradients.std(axis=0), axis=1).max() > 0.1
 

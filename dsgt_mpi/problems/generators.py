@@ -75,7 +75,7 @@ WIDTHS, DENSITIES = _ziggurat()
 
 
 @inline
-def _try_normal(word: Any) -> tuple[float, int, bool]:
+def _try_normal(word: Any) -> tuple[float, Any, bool]:
     """The number that a word proposes, its layer, and whether it is surely in the core."""
     bits = np.int64(word)
     layer, negative, position = bits & (LAYERS - 1), bits & LAYERS, (bits >> 9) & (2**POSITION_BITS - 1)

@@ -7,7 +7,7 @@ total degree n has the autocorrelation ρⁿᵏ at lag k. So its long-run varian
 import numpy as np
 from scipy import special
 
-from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.arrays import Array, Indices
 
 DEGREES = 48
 """Higher terms count as having no memory. For a step function at ρ = 0.99, that leaves out 0.2% of the variance."""
@@ -50,7 +50,7 @@ def from_derivative(mean: Array, of_derivative: Array) -> Array:
     return np.concatenate([mean[None], (of_derivative[:-1].T / np.sqrt(np.arange(1, DEGREES))).T])
 
 
-def gain(memory: float, degree: Array) -> Array:
+def gain(memory: float, degree: Indices) -> Array:
     """What memory adds to the variance of a term, as a multiple of it. A constant has no variance."""
     correlation = np.where(degree > 0, memory**degree, 0)
     return 2 * correlation / (1 - correlation)

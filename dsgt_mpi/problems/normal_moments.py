@@ -62,7 +62,8 @@ class _Grid:
 def _over_errors(loss: Loss, eta: Array, true_eta: Array, noise: float) -> tuple[Array, Array, Array]:
     """Given the features: the mean of the loss's slope, its derivative in η, and the mean of the squared slope."""
     if loss.family == HUBER:
-        return tuple(sum(chance * _clipped(eta - true_eta, size * noise) for chance, size in NOISE_MIXTURE))  # type: ignore[arg-type,return-value]
+        mixed = np.sum([chance * _clipped(eta - true_eta, size * noise) for chance, size in NOISE_MIXTURE], axis=0)
+        return mixed[0], mixed[1], mixed[2]
     if loss.family == QUANTILE:
         threshold = (eta - true_eta) / noise + special.ndtri(loss.tau)
         below = special.ndtr(threshold)

@@ -26,7 +26,7 @@ def _keys(seed: int, purpose: Purpose) -> Any:
     return np.random.SeedSequence(seed, spawn_key=(purpose,)).generate_state(3, np.uint64)
 
 
-def _mix(word: Words) -> Words:
+def _mix(word: Any) -> Words:
     """SplitMix64's output function: it is one to one, and every bit of the result depends on every bit given."""
     word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9
     word = (word ^ (word >> 27)) * 0x94D049BB133111EB

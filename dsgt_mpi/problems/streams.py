@@ -87,7 +87,8 @@ class Reader:
         if any(row.tobytes() != held for row, held in self.watched):
             raise InputError("an array changed while a stream was still reading its rows; give each stream its own")
         pieces: list[Parts] = []
-        shapes, last = None, ()
+        shapes = None
+        last: tuple[Any, ...] = ()
         for item in self.items:
             if isinstance(item, Rows):
                 parts, shapes, last = item.parts, None, ()

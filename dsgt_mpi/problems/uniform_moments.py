@@ -25,7 +25,7 @@ def moments(loss: Loss, x: Array, agent: Agent, memory: float) -> tuple[Array, A
     in_pairs = np.diag(residual * variance - 2 * tilt**2) + np.outer(tilt, tilt)  # u_i u_j
     in_squares = 0.8 * np.diag(tilt**2)  # the variance of u² is 0.8 times the squared variance of u
     terms = in_u, in_noise, in_u_noise, in_pairs, in_squares
-    covariance = sum(factor * term for factor, term in zip(_factors(memory), terms, strict=True))
+    covariance = np.tensordot(_factors(memory), terms, 1)
 
     gradient = loss.weight * second @ error + loss.penalty * x
     hessian = loss.weight * second + loss.penalty * np.eye(len(x))

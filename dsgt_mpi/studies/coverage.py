@@ -54,7 +54,7 @@ def study(
         network, truth = Network(plan.weights, world), plan.truth(world)
         with world.together():
             options.whole("the number of horizons", len(horizons), 1, MAX_HORIZONS[plan.recipe])
-            require(not getattr(plan.model, "stream", None), "a study draws many runs, so it needs sample, not stream")
+            require(plan.model.replicable, "a study draws many runs, so its stream must be stream(agent, rng)")
             tally = Tally(plan, network, truth, horizons, replications, examples)
         job, last = {"iterations": horizons, "replications": replications}, horizons[-1]
 
