@@ -14,7 +14,7 @@ from conftest import MPIEXEC, TOOLS, assert_same_result, finish, spawn
 
 import dsgt_mpi
 from dsgt_mpi.cli import main
-from dsgt_mpi.report import figures
+from dsgt_mpi.report import graph_figure
 
 NAME = "<b>x</b>"
 SMALL = {"agents": 4, "iterations": 200}
@@ -126,7 +126,7 @@ def test_results_and_regions_display_in_a_notebook():
 
 def test_a_sparse_graph_is_drawn_with_neighbours_close():
     pairs = np.array(nx.convert_node_labels_to_integers(nx.grid_2d_graph(4, 5)).edges)
-    (lines, dots) = figures.graph(pairs).axes[0].collections
+    (lines, dots) = graph_figure.draw(pairs).axes[0].collections
     assert len(dots.get_offsets()) == 20
     lengths = [np.linalg.norm(a - b) for a, b in lines.get_segments()]
     assert max(lengths) < 1.5 * min(lengths)

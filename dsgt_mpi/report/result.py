@@ -130,9 +130,9 @@ class Result(ABC):
 
     def graph_figures(self) -> dict[str, "Figure"]:
         """The agents' graph, unless it is too large to draw."""
-        from dsgt_mpi.report import figures
+        from dsgt_mpi.report import graph_figure
 
-        return {"Graph": figures.graph(self.layout.edges)} if self.layout.edges else {}
+        return {"Graph": graph_figure.draw(self.layout.edges)} if self.layout.edges else {}
 
     def summary(self) -> str:
         return visible_lines("\n\n".join(map(str, [self.verdict, *self.sections()])))
