@@ -1,4 +1,4 @@
-"""Symmetric matrices, in stacks along the leading axes, handled alike in any units."""
+"""Matrices, in stacks along the leading axes, handled alike in any units. Most must be symmetric."""
 
 import numpy as np
 
@@ -6,6 +6,10 @@ from dsgt_mpi.core.arrays import Array, Mask
 
 FLOOR = 1e-13
 """The smallest eigenvalue that counts, once the diagonal is scaled to 1."""
+ASYMMETRY = 3e-3
+"""The relative asymmetry that differences of a loss's gradient can leave in its Hessian."""
+DIFFERENCE_FLOOR = 1e-6
+"""As FLOOR, for a matrix that may come from differences."""
 
 
 def diagonal(matrix: Array) -> Array:
@@ -30,15 +34,28 @@ def quadratic(matrix: Array, vector: Array) -> Array:
 
 
 def sandwich(bread: Array, meat: Array) -> Array:
-    product = bread @ meat @ bread.mT
-    return (product + product.mT) / 2
+    return symmetric_part(bread @ meat @ bread.mT)
+
+
+def symmetric_part(matrix: Array) -> Array:
+    return (matrix + matrix.mT) / 2
+
+
+def _scale(squares: Array) -> Array:
+    """Square roots that are safe to divide by."""
+    return np.sqrt(np.where(squares > 1e-280, squares, 1))
+
+
+def _finite(matrix: Array) -> tuple[Array, Mask]:
+    """With zeros in place of each matrix that is not finite, and which ones were finite."""
+    finite = np.asarray(np.isfinite(matrix).all(axis=(-2, -1)))
+    return np.where(finite[..., None, None], matrix, 0), finite
 
 
 def invert(matrix: Array) -> tuple[Array, Mask]:
     """The inverse with small eigenvalues floored, and whether the matrix was positive definite without that."""
-    finite = np.asarray(np.isfinite(matrix).all(axis=(-2, -1)))
-    matrix = np.where(finite[..., None, None], matrix, 0)
-    scale = np.sqrt(np.where(diagonal(matrix) > 1e-280, diagonal(matrix), 1))
+    matrix, finite = _finite(matrix)
+    scale = _scale(diagonal(matrix))
     scales = outer(scale, scale)
     unit = matrix / scales
     try:
@@ -47,6 +64,33 @@ def invert(matrix: Array) -> tuple[Array, Mask]:
         values, vectors = np.linalg.eigh(unit)
         return (vectors / np.maximum(values, FLOOR)[..., None, :]) @ vectors.mT / scales, values[..., 0] > FLOOR
     return np.linalg.inv(unit) / scales, finite
+
+
+def asymmetric(matrix: Array) -> Mask:
+    """Whether the skew part matters, in the coordinates where the symmetric part has eigenvalues ±1."""
+    if np.array_equal(matrix, matrix.mT):
+        return np.zeros(matrix.shape[:-2], bool)
+    scale = _scale(np.abs(diagonal(matrix)))
+    unit = _finite(matrix / outer(scale, scale))[0]
+    values, vectors = np.linalg.eigh(symmetric_part(unit))
+    whitening = vectors / np.sqrt(np.maximum(np.abs(values), DIFFERENCE_FLOOR))[..., None, :]
+    return np.abs(whitening.mT @ (unit - unit.mT) @ whitening).max(axis=(-2, -1)) / 2 > ASYMMETRY
+
+
+def invert_jacobian(jacobian: Array, scatter: Array, equations: Mask) -> tuple[Array, Mask]:
+    """As `invert` for the symmetric part, except where ``equations``. There any regular matrix is inverted as it is.
+
+    The rows of such a matrix have units of their own, which ``scatter``, the equations' covariance, supplies.
+    """
+    inverse, regular = invert(symmetric_part(jacobian))
+    if not equations.any():
+        return inverse, regular
+    rows = _scale(diagonal(scatter))
+    scaled = _finite(jacobian / rows[..., None])[0]
+    columns = _scale((scaled**2).sum(axis=-2))
+    left, values, right = np.linalg.svd(scaled / columns[..., None, :])
+    general = (right.mT / np.maximum(values, FLOOR)[..., None, :]) @ left.mT / outer(columns, rows)
+    return np.where(equations[..., None, None], general, inverse), np.where(equations, values[..., -1] > FLOOR, regular)
 
 
 def root(matrix: Array) -> Array:

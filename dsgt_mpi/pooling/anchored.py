@@ -8,15 +8,22 @@ import numpy as np
 from dsgt_mpi.comm.consensus import Consensus
 from dsgt_mpi.comm.world import World
 from dsgt_mpi.core.arrays import Array, Mask
+from dsgt_mpi.core.linalg import sandwich
 from dsgt_mpi.core.stateful import State, Stateful, under
-from dsgt_mpi.pooling import verdict, warm_up
-from dsgt_mpi.pooling.sums import Sums
-from dsgt_mpi.problems.base import Feed, Samples, in_lanes
+from dsgt_mpi.pooling import hessian_check, noise, verdict, warm_up, widths
+from dsgt_mpi.pooling.cells import Cells
+from dsgt_mpi.pooling.kept import Kept
+from dsgt_mpi.pooling.sums import Form, Pooled, Sums
+from dsgt_mpi.problems.base import Feed, Samples
+from dsgt_mpi.problems.functions import FunctionFeed
 from dsgt_mpi.regions.distributions import Distribution
 from dsgt_mpi.regions.flags import Flags
 
 NEAR = 4
 """Squared standard errors for each dimension, within which a point agrees with the corrected estimate."""
+SAME_BASIN = 0.05
+"""A user's loss need not be convex, and few samples may lack a hill that more would show. So a refit starts afresh
+unless the last fit's second-order error would now be under this many squared standard errors for each dimension."""
 
 
 class Summary(NamedTuple):
@@ -65,15 +72,25 @@ class AnchoredSums(Stateful):
     def __init__(self, feed: Feed, start: Array, shortest: int, most_kept: int) -> None:
         """The first epoch has ``shortest`` samples for each agent, and at most ``most_kept`` are kept."""
         self.feed, self.start, self.shortest, self.most_kept = feed, start, shortest, most_kept
-        lanes = len(feed.share.lanes)
-        self.sums = Sums(np.outer(start, np.ones(lanes)), len(feed.share.agents))
+        agents, dim, lanes = len(feed.share.agents), len(start), len(feed.share.lanes)
+        equations = isinstance(feed, FunctionFeed) and feed.equations
+        form = Form.of(lanes, dim, equations, jumps=not feed.smooth)
+        self.sums = Sums(np.outer(start, np.ones(lanes)), form, Cells(agents, dim, lanes))
         self.solved, self.settled = np.zeros((2, lanes), bool)
         self.nonlinearity = np.zeros(lanes)
         self.kept: list[Samples] = []
 
     def state(self) -> State:
-        own = {"solved.shared": self.solved, "settled.shared": self.settled, "bend.shared": self.nonlinearity}
+        own = {"solved.shared": self.solved, "settled.shared": self.settled, "nonlinearity.shared": self.nonlinearity}
         return own | under("sums", self.sums.state())
+
+    def restore_format_1(self, state: State, count: int) -> None:
+        """Into a new object, from a state of ``count`` samples for each agent, which may hold other arrays too.
+
+        That format has no cells, so dependence and drift are judged from the samples that follow.
+        """
+        self.restore(self.state() | state | {"nonlinearity.shared": state["bend.shared"]})
+        self.sums.cells.skipped[...] = count
 
     @property
     def savable(self) -> bool:
@@ -86,7 +103,7 @@ class AnchoredSums(Stateful):
         if not self.settled.all() and epoch_end <= self.most_kept:
             self._keep(samples, first)
         # The fit takes a user's faults for overflow, so they are named here even in the first epoch.
-        if first >= self.shortest or not self.feed.loss:
+        if first >= self.shortest or isinstance(self.feed, FunctionFeed):
             with self.feed.guard(world):
                 self.sums.add(self.feed, samples, first)
 
@@ -99,34 +116,57 @@ class AnchoredSums(Stateful):
     def _refit(self, consensus: Consensus, count: int) -> Mask:
         """Fit the lanes that are not settled to the kept samples, and say which they were."""
         lanes = ~self.settled & bool(self.kept)
-        if lanes.any():
-            start = np.tile(self.start, (len(lanes), 1))
-            if self.solved.any():
-                pooled = self.sums.pool(consensus, count)
-                near = pooled.distance(pooled.anchor) < NEAR * len(self.start)
-                start[self.solved] = np.where(near[:, None], pooled.point, pooled.anchor)[self.solved]
-            sums, solved, nonlinearity = warm_up.fit(
-                consensus.among(lanes), self.feed, in_lanes(self.kept, lanes), start[lanes], self.solved[lanes]
-            )
-            self.sums.replace(lanes, sums)
-            self.solved[lanes], self.nonlinearity[lanes] = solved, nonlinearity
+        if not lanes.any():
+            return lanes
+        start, dim = np.tile(self.start, (len(lanes), 1)), len(self.start)
+        resumed = lanes & self.solved
+        if isinstance(self.feed, FunctionFeed):
+            resumed &= self.nonlinearity**2 * dim < SAME_BASIN * count * consensus.network.agents
+        if resumed.any():
+            pooled = self.sums.pool(consensus, count, needed=resumed)
+            near = pooled.distance(pooled.anchor) < NEAR * dim
+            start[resumed] = np.where(near[:, None], pooled.point, pooled.anchor)[resumed]
+        kept = Kept(consensus, self.feed, self.kept).among(lanes)
+        found = warm_up.fit(kept, start[lanes], self.sums.form.among(lanes), resumed[lanes])
+        warm_up.Fit(self.sums, self.solved, self.nonlinearity).replace(lanes, found)
         return lanes
+
+    def _settle(self, consensus: Consensus, pooled: Pooled, count: int, lanes: Mask) -> None:
+        """Settle those of the refitted ``lanes`` that need no more refits."""
+        dim = len(self.start)
+        lanes = lanes & self.solved & verdict.settled(pooled, self.nonlinearity, count * consensus.network.agents)
+        # Dependent samples are worth fewer. That does not matter if even one would be enough.
+        doubtful = lanes & ~verdict.straight(self.nonlinearity, dim, 1)
+        if doubtful.any():
+            found = noise.assess(consensus.among(doubtful), self.sums, pooled.among(doubtful), count, doubtful)
+            enough = verdict.straight(self.nonlinearity[doubtful], dim, found.effective_samples)
+            lanes[doubtful] = enough & ~found.too_long
+        self.settled |= lanes
 
     def end_epoch(self, consensus: Consensus, count: int, iterate: Array) -> Guidance:
         """After ``count`` samples for each agent. ``iterate`` (lane, d) is the mean of the epoch's iterates."""
-        sums, rows = self.sums, count * consensus.network.agents
-        known, refitted = self.solved[0], self._refit(consensus, count)
+        sums, rows, solved_before = self.sums, count * consensus.network.agents, self.solved.copy()
+        refitted = self._refit(consensus, count)
         pooled = sums.pool(consensus, count)
-        if self.feed.share.lanes.start == 0 and self.solved[0] and not known and not self.feed.loss:
-            warm_up.check_hessian(consensus, self.feed, self.kept, pooled)
-        self.settled |= refitted & self.solved & verdict.settled(pooled, self.nonlinearity, rows)
+        first_fit = self.solved & ~solved_before & ~sums.form.jumps & (np.array(self.feed.share.lanes) == 0)
+        if first_fit.any():
+            hessian_check.check(Kept(consensus, self.feed, self.kept).among(first_fit), pooled.among(first_fit))
+        self._settle(consensus, pooled, count, refitted)
         if self.settled.all() or 2 * count > self.most_kept:
             self.kept = []
 
+        running = self.solved & pooled.regular
+        sums.form.equations[...] |= running & pooled.equations & ~sums.form.jumps
+        wide = running & sums.form.jumps
+        if wide.any():
+            old = sums.form.widths[wide]
+            sums.form.widths[wide] = widths.adjusted(old, pooled.hessian[wide], pooled.precision[wide], rows)[0]
+
         # The iterates set the anchor, unless they lag behind what the sums already know.
-        running, distance = self.solved & pooled.curved, pooled.distance(iterate)
+        distance = pooled.distance(iterate)
         near = ~refitted & (distance < NEAR * len(self.start))
-        anchor = np.where(near[:, None], iterate, np.where(running[:, None], pooled.point, pooled.anchor))
+        anchor = np.where(running[:, None], pooled.point, pooled.anchor)
+        anchor[near] = iterate[near]
         sums.move(anchor.T, count)
         mean_gradient = np.einsum("lij,lj->il", pooled.hessian, anchor - pooled.point) / rows
         return Guidance(
@@ -141,14 +181,24 @@ class AnchoredSums(Stateful):
             own_gradient=sums.centre - mean_gradient,
         )
 
+    def point(self, consensus: Consensus, count: int) -> Array:
+        """The corrected estimate (lane, d) without a refit, and NaN where there is none yet. Changes no state."""
+        return np.where(self.solved[:, None], self.sums.pool(consensus, count).point, np.nan)
+
     def summary(self, consensus: Consensus, count: int) -> Summary:
         """Changes no state."""
-        now, agents = self, consensus.network.agents
+        now = self
         if self.kept:
             now = copy.copy(self)
             now.sums, now.solved, now.nonlinearity = copy.deepcopy((self.sums, self.solved, self.nonlinearity))
             now._refit(consensus, count)
         pooled = now.sums.pool(consensus, count)
-        flags = verdict.of_sums(pooled, now.solved, now.nonlinearity, count, agents)
-        samples, dependent = np.full(len(flags), float(count * agents)), np.zeros(len(flags), bool)
-        return Summary(pooled.point, pooled.covariance, pooled.distribution, flags, samples, dependent)
+        found = noise.assess(consensus, now.sums, pooled, count)
+        return Summary(
+            point=pooled.point,
+            covariance=sandwich(pooled.bread, found.scatter),
+            distribution=Distribution("hotelling", found.freedom),
+            flags=verdict.of_sums(pooled, found, now.solved, now.nonlinearity, count, consensus.network.agents),
+            effective_samples=found.effective_samples,
+            dependent=found.dependent,
+        )

@@ -1,24 +1,29 @@
 """Each agent's sums of gradients, Hessians and their products at a point that all agents share.
 
 From them, consensus gives the corrected estimate anchor − H⁻¹G and its sandwich covariance.
+For estimating equations, H stands for the Jacobian, and need not be symmetric.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dsgt_mpi.comm.consensus import Consensus
 from dsgt_mpi.core.arrays import Array, Mask, by_lane, lanes_last
-from dsgt_mpi.core.linalg import apply, diagonal, invert, quadratic, sandwich
-from dsgt_mpi.core.products import add_powers, add_products
+from dsgt_mpi.core.linalg import apply, asymmetric, diagonal, invert, invert_jacobian, quadratic, sandwich
+from dsgt_mpi.core.products import add_products
 from dsgt_mpi.core.stateful import State, Stateful
-from dsgt_mpi.problems.base import Feed, Samples, everywhere
-from dsgt_mpi.regions.distributions import Distribution
+from dsgt_mpi.pooling import widths
+from dsgt_mpi.pooling.cells import Cells
+from dsgt_mpi.pooling.kept import Kept
+from dsgt_mpi.problems.base import Feed, Samples, everywhere, in_lanes
+
+POWER_ITERATIONS = 8
+"""Enough for the largest curvature to about 10%, which the step's margin of stability allows for."""
 
 
 class Pooled(NamedTuple):
-    """What the sums of all agents say. The first axis is the lane."""
+    """What the sums of all agents say, if the samples are independent. The first axis is the lane."""
 
     anchor: Array
     point: Array
@@ -29,30 +34,50 @@ class Pooled(NamedTuple):
     precision: Array
     """The inverse of ``scatter``."""
     freedom: Array
-    """For each coordinate, how many normal samples would determine its entry of S as well as these do."""
-    curved: Mask
-    """Whether H is positive definite."""
+    """For each coordinate, how many normal samples would determine the covariance as well as these do."""
+    equations: Mask
+    """Whether H is taken as it is, and not as a symmetric matrix."""
+    regular: Mask
+    """Whether H is positive definite, or for equations invertible."""
     noisy: Mask
-    """Whether S is."""
+    """Whether S is positive definite."""
 
     @property
     def covariance(self) -> Array:
         return sandwich(self.bread, self.scatter)
 
-    @property
-    def distribution(self) -> Distribution:
-        """Hotelling's, since S is estimated. It tends to χ², and more slowly under heavy tails."""
-        return Distribution("hotelling", 1 / (1 / self.freedom).mean(axis=1) + self.freedom.shape[1] - 1)
-
     def distance(self, point: Array) -> Array:
         """From the corrected estimate, in squared standard errors."""
         return quadratic(self.precision, apply(self.hessian, point - self.point))
 
+    def among(self, lanes: Mask) -> "Pooled":
+        return Pooled._make(field[lanes] for field in self)
+
+
+class Form(NamedTuple):
+    """What the samples have shown about the gradient's form. The first axis is the lane."""
+
+    equations: Mask
+    """Whether it is not the gradient of a loss."""
+    jumps: Mask
+    """Whether it has jumps."""
+    widths: Array
+    """Where it has, those of the differences that give H."""
+
+    @classmethod
+    def of(cls, lanes: int, dim: int, equations: bool = False, jumps: bool = False) -> "Form":
+        return cls(np.full(lanes, equations), np.full(lanes, jumps), np.tile(np.eye(dim), (lanes, 1, 1)))
+
+    def among(self, lanes: Mask) -> "Form":
+        return Form._make(field[lanes] for field in self)
+
 
 class Sums(Stateful):
-    def __init__(self, anchor: Array, agents: int) -> None:
-        dim, lanes = anchor.shape
-        self.anchor = anchor.copy()
+    """The anchor is (d, lane), and the sums are (hosted agent, d, lane) or (hosted agent, d, d, lane)."""
+
+    def __init__(self, anchor: Array, form: Form, cells: Cells) -> None:
+        _, agents, dim, lanes = cells.sums.shape
+        self.anchor, self.form, self.cells = anchor.copy(), Form._make(map(np.copy, form)), cells
         self.gradient, self.fourth, self.centre = np.zeros((3, agents, dim, lanes))
         self.hessian, self.scatter = np.zeros((2, agents, dim, dim, lanes))
 
@@ -63,56 +88,104 @@ class Sums(Stateful):
             "scatter": self.scatter,
             "fourth": self.fourth,
             "centre": self.centre,
+            "cells": self.cells.sums.swapaxes(0, 1),
+            "skipped.shared": self.cells.skipped,
             "anchor.shared": self.anchor,
+            "equations.shared": self.form.equations,
+            "jumps.shared": self.form.jumps,
+            "widths.shared": lanes_last(self.form.widths),
         }
 
     @classmethod
-    def of(cls, feed: Feed, chunks: Sequence[Samples], anchor: Array) -> "Sums":
-        """Of these samples alone, and centred at each agent's mean gradient on them."""
-        sums, count = cls(anchor, chunks[0][0].shape[1]), sum(len(samples[0]) for samples in chunks)
-        for number, samples in enumerate(chunks):
-            sums.add(feed, samples, None, recentre=not number)
+    def empty(cls, kept: Kept, point: Array, form: Form) -> "Sums":
+        """With room for the kept samples, at ``point`` (lane, d)."""
+        lanes, dim = point.shape
+        return cls(point.T, form, Cells(len(kept.consensus.network.hosted), dim, lanes, kept.samples))
+
+    @classmethod
+    def of(cls, kept: Kept, point: Array, form: Form) -> "Sums":
+        """Of the kept samples at ``point`` (lane, d), and centred at each agent's mean gradient on them."""
+        sums, count = cls.empty(kept, point, form), 0
+        with kept.guard():
+            for samples in kept.chunks:
+                gradients = sums._differentiate(kept.feed, samples, None)
+                if count == 0:
+                    sums.centre[...] = gradients.mean(axis=0)
+                sums._add_gradients(gradients, count)
+                count += len(gradients)
         shift = sums.gradient / count - sums.centre
         sums.scatter -= count * shift[:, :, None] * shift[:, None]
         sums.scatter *= count / max(count - 1, 1)
         sums.centre += shift
         return sums
 
-    def add(self, feed: Feed, samples: Samples, first: int | None, recentre: bool = False) -> None:
+    def add(self, feed: Feed, samples: Samples, first: int) -> None:
+        self._add_gradients(self._differentiate(feed, samples, first), first)
+
+    def _differentiate(self, feed: Feed, samples: Samples, first: int | None) -> Array:
+        """Add the samples' Hessians, and return their gradients."""
+        points, jumps = everywhere(self.anchor, len(self.gradient)), self.form.jumps
+        if not jumps.any():
+            return feed.gradients(samples, points, first, self.hessian)
+        hessian = np.zeros_like(self.hessian)
+        gradients = feed.gradients(samples, points, first, None if jumps.all() else hessian)
+        (jumping,) = in_lanes([samples], jumps)
+        hessian[..., jumps] = widths.hessian(feed, jumping, self.anchor.T[jumps], self.form.widths[jumps])
+        self.hessian += hessian
+        return gradients
+
+    def _add_gradients(self, gradients: Array, first: int) -> None:
         """Products are taken about ``centre``, which stands for the agent's mean gradient."""
-        gradients = feed.gradients(samples, everywhere(self.anchor, len(self.gradient)), first, self.hessian)
-        if recentre:
-            self.centre[...] = gradients.mean(axis=0)
-        add_powers(self.gradient, self.fourth, gradients, self.centre)
+        self.cells.add(gradients, first, self.gradient, self.centre, self.fourth)
         add_products(self.scatter, gradients)
 
     def move(self, anchor: Array, count: int) -> None:
-        """Carry the gradients of ``count`` samples to a new anchor, to first order."""
-        self.gradient += np.einsum("aijl,jl->ail", self.hessian, anchor - self.anchor)
+        """Carry the gradients of ``count`` samples to a new anchor (d, lane), to first order."""
+        change = np.einsum("aijl,jl->ail", self.hessian, anchor - self.anchor)
+        self.gradient += change
+        self.cells.shift(change, count)
         self.anchor[...] = anchor
         self.centre[...] = self.gradient / count
 
     def replace(self, lanes: Mask, other: "Sums") -> None:
+        """``other`` holds only these lanes, and may have fewer cells."""
+        where = slice(None) if lanes.all() else lanes
         for own, new in zip(self.state().values(), other.state().values(), strict=True):
-            own[..., slice(None) if lanes.all() else lanes] = new
+            leading = (slice(size) for size in new.shape[:-1])
+            own[*leading, where] = new
 
-    def pool(self, consensus: Consensus, count: int) -> Pooled:
-        totals = consensus(self.gradient, self.hessian, self.scatter, self.fourth)
-        gradient, hessian, scatter, fourth = (by_lane(total[None])[0] for total in totals)
-        (bread, curved), (precision, noisy) = invert(hessian), invert(scatter)
+    def pool(self, consensus: Consensus, count: int, needed: Mask | None = None) -> Pooled:
+        totals = consensus(self.gradient, self.hessian, self.scatter, self.fourth, needed=needed)
+        gradient, hessian, scatter, fourth = (np.moveaxis(total, -1, 0) for total in totals)
+        equations = self.form.equations | self.form.jumps | asymmetric(hessian)
+        bread, regular = invert_jacobian(hessian, scatter, equations)
+        precision, noisy = invert(scatter)
+
+        # A variance from ν normal samples has the relative variance 2 / ν. These samples give it (kurtosis − 1) / N.
         rows = count * consensus.network.agents
-        excess = np.nan_to_num(fourth / diagonal(scatter) / diagonal(scatter), nan=1) - 1 / rows
-        freedom = 2 / np.maximum(excess, 2 / rows)
-        point = self.anchor.T - np.nan_to_num(apply(bread, gradient))
-        return Pooled(self.anchor.T.copy(), point, hessian, bread, scatter, precision, freedom, curved, noisy)
+        kurtosis = rows * np.nan_to_num(fourth / diagonal(scatter) / diagonal(scatter), nan=1)
+        freedom = 2 * rows / np.maximum(kurtosis - 1, 2)
+        jumps = self.form.jumps
+        if jumps.any():
+            freedom[jumps] = 1 / (1 / freedom[jumps] + 1 / widths.freedom(rows, kurtosis[jumps]))
+
+        anchor = self.anchor.T.copy()
+        point = anchor - np.nan_to_num(apply(bread, gradient))
+        return Pooled(anchor, point, hessian, bread, scatter, precision, freedom, equations, regular, noisy)
 
     def steepest(self, consensus: Consensus, pooled: Pooled) -> Array:
-        """The largest curvature at any agent, in any direction, relative to the agents' mean."""
+        """The largest curvature at any agent, in any direction, relative to the agents' mean. By power iteration."""
         bread = lanes_last(pooled.bread).copy() * consensus.network.agents
-        direction = np.broadcast_to(np.sqrt(np.abs(diagonal(pooled.bread))).T, self.gradient.shape)
-        for _ in range(8):  # power iteration
-            pushed = np.einsum("aijl,ajl->ail", self.hessian, direction)
+        units = np.where(pooled.equations[:, None], diagonal(pooled.covariance), diagonal(pooled.bread))
+        direction = np.broadcast_to(np.sqrt(np.abs(units)).T, self.gradient.shape)
+        pushed = np.einsum("aijl,ajl->ail", self.hessian, direction)
+        for _ in range(POWER_ITERATIONS):
             following = np.einsum("ijl,ajl->ail", bread, pushed)
-            ratio = np.nan_to_num((following * pushed).sum(axis=1) / (direction * pushed).sum(axis=1))
-            direction = following / ratio[:, None]
+            following_pushed = np.einsum("aijl,ajl->ail", self.hessian, following)
+            ratio = (following * pushed).sum(axis=1) / (direction * pushed).sum(axis=1)
+            if pooled.equations.any():  # H then gives no inner product, so lengths are measured by S⁻¹
+                before, after = (quadratic(pooled.precision, by_lane(each)) for each in (pushed, following_pushed))
+                ratio = np.where(pooled.equations, np.sqrt(after / before), ratio)
+            ratio = np.nan_to_num(ratio)
+            direction, pushed = following / ratio[:, None], following_pushed / ratio[:, None]
         return np.maximum(consensus(np.abs(ratio), merge=np.maximum)[0], 1)

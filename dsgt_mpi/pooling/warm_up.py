@@ -4,86 +4,141 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.comm.consensus import Consensus
-from dsgt_mpi.core import newton
-from dsgt_mpi.core.arrays import Array, Mask, by_lane
-from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.arrays import Array, Mask
 from dsgt_mpi.core.linalg import apply, quadratic, root
-from dsgt_mpi.pooling.sums import Pooled, Sums
-from dsgt_mpi.problems.base import Feed, Samples, everywhere, in_lanes
+from dsgt_mpi.pooling import jumps, widths
+from dsgt_mpi.pooling.kept import Kept
+from dsgt_mpi.pooling.search import Search
+from dsgt_mpi.pooling.sums import Form, Pooled, Sums
+from dsgt_mpi.problems.functions import FunctionFeed
 
-MAX_PASSES = 100
 TOLERANCE = 0.3
 """In standard errors. Under separation the error never falls below 1."""
+JUMP_TOLERANCE = 1.5
+"""In standard errors for each coordinate. A gradient with jumps may never come much closer to 0."""
+WIDE_PASSES, WIDTH_TOLERANCE = 8, 2.5
+"""A fit with wide differences has so many passes to find widths that are right within this factor."""
+STRAIGHT = 1e-4
+"""A gradient that leaves a straight line by fewer squared standard errors has no jumps that matter."""
+SPREAD_WEIGHT = 0.3
+"""Equations count this share of the noise that their Jacobian adds as nonlinearity. That flags instruments whose
+first-stage F is under about 3."""
+WORST_ERROR = 1e12
+"""Stands for an overflow."""
 
 
 class Fit(NamedTuple):
     sums: Sums
     solved: Mask
-    bend: Array
+    nonlinearity: Array
     """How far the gradient leaves a straight line, in standard errors, per squared standard error from the fit.
 
     It is scaled to one sample: with N samples it is √N times smaller.
     """
 
-
-def fit(consensus: Consensus, feed: Feed, chunks: list[Samples], start: Array, exists: Mask) -> Fit:
-    """Newton's method along the graph, from ``start`` (lane, d).
-
-    The corrected estimate takes one more step, so where a minimum is known to exist, a rough fit is enough.
-    """
-    count, agents = sum(len(samples[0]) for samples in chunks), len(consensus.network.hosted)
-
-    sums = Sums(np.full_like(start.T, np.nan), agents)
-
-    def totals(point: Array) -> newton.Totals:
-        moved = (point != sums.anchor.T).any(axis=1)
-        if moved.any():
-            with feed.guard(consensus.network.world):
-                sums.replace(moved, Sums.of(feed, in_lanes(chunks, moved), point[moved].T))
-        scatter = sums.scatter + count * sums.centre[:, :, None] * sums.centre[:, None]
-        return newton.Totals(*consensus(*map(by_lane, (sums.gradient, sums.hessian, scatter)), needed=moved))
-
-    solution = newton.solve(totals, start, TOLERANCE * np.where(exists, np.sqrt(start.shape[1]), 1), MAX_PASSES)
-    point = np.where(solution.converged[:, None], solution.point, start)
-    if (point != sums.anchor.T).any():
-        totals(point)
-    pooled, dim = sums.pool(consensus, count), start.shape[1]
-    solved = solution.converged & pooled.curved
-
-    factor, errors = root(pooled.covariance) * solved[:, None, None], []
-    for signs in (np.ones(dim), np.resize([-1.0, 1.0], dim)):
-        offset = apply(factor, signs)
-        with feed.guard(consensus.network.world):
-            probe = everywhere((point + offset).T, agents)
-            change = sum(feed.gradients(samples, probe, None).sum(axis=0) for samples in chunks) - sums.gradient
-        departure = consensus(change)[0].T - apply(pooled.hessian, offset)
-        errors.append(quadratic(pooled.precision, departure))
-    error = np.clip(np.nan_to_num(np.mean(errors, axis=0), nan=1e12), 0, 1e12)
-    return Fit(sums, solved, np.sqrt(error * count * consensus.network.agents) / dim)
+    def replace(self, lanes: Mask, other: "Fit") -> None:
+        self.sums.replace(lanes, other.sums)
+        self.solved[lanes], self.nonlinearity[lanes] = other.solved, other.nonlinearity
 
 
-def check_hessian(consensus: Consensus, feed: Feed, chunks: list[Samples], pooled: Pooled) -> None:
-    """Refuse a user's Hessian if, in the first lane, its mean is clearly not the gradient's derivative.
+def fit(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
+    """From ``start`` (lane, d). Where that is ``near`` an earlier fit's solution, a rough fit is enough."""
+    smooth = ~form.jumps
+    if smooth.all():
+        result = _fit_smooth(kept, start, form, near)
+    else:
+        result = Fit(Sums.empty(kept, start, form), np.zeros(len(start), bool), np.zeros(len(start)))
+        if smooth.any():
+            result.replace(smooth, _fit_smooth(kept.among(smooth), start[smooth], form.among(smooth), near[smooth]))
 
-    One that is right only on average, such as the Fisher information, passes.
-    """
-    first, dim = np.arange(len(pooled.point)) == 0, pooled.point.shape[1]
-    offset = 0.01 * root(pooled.covariance[0]) @ np.linspace(1, 2, dim)
-    if (np.abs(offset) <= 1e-11 * np.abs(pooled.anchor[0])).any():  # a perfect fit, where rounding hides the change
-        return
-    with feed.guard(consensus.network.world):
-        found = [
-            feed.hessian_errors(samples, pooled.anchor[:1].T, offset[:, None]) for samples in in_lanes(chunks, first)
-        ]
-    if found[0] is not None:
-        errors = np.concatenate([part[..., 0] for part in found if part is not None])
-        total, squares = consensus.among(first)(errors.sum(axis=0), (errors**2).sum(axis=0))
-        share = np.sqrt(
-            quadratic(pooled.precision[0], total) / quadratic(pooled.precision[0], pooled.hessian[0] @ offset - total)
+    form = result.sums.form
+    lanes = form.jumps.copy()
+    if lanes.any():
+        result.replace(lanes, _fit_jumping(kept.among(lanes), start[lanes], form.among(lanes), (near & ~smooth)[lanes]))
+    return result
+
+
+def _fit_smooth(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
+    """If a gradient turns out to jump, the form in the returned sums says so, and the rest means nothing."""
+    search, dim = Search(kept, start, form), start.shape[1]
+    point, converged = search.solve(TOLERANCE * np.where(near, np.sqrt(dim), 1))
+    sums = search.sums
+    pooled = sums.pool(kept.consensus, kept.samples)
+    solved = converged & pooled.regular
+    factor = np.where(solved[:, None, None], root(pooled.covariance), 0)
+    error = _departure(kept, sums, pooled, factor)
+
+    sums.form.equations[...] |= solved & pooled.equations
+    sums.form.jumps[...] = search.found_jumps
+    if isinstance(kept.feed, FunctionFeed):
+        flat, bent = converged & ~solved & pooled.noisy, solved & (error > STRAIGHT)
+        if flat.any():
+            factor[flat] = widths.search(kept.among(flat), point[flat], pooled.precision[flat])
+        lanes = flat | bent
+        if lanes.any():
+            offset = factor.sum(axis=2)
+            ends = (point - offset)[lanes], (point + offset)[lanes]
+            sums.form.jumps[lanes] = jumps.between(kept.among(lanes), *ends, pooled.scatter[lanes])
+    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim)
+
+
+def _fit_jumping(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
+    """Come close with S in place of H, and then take Newton's steps with H from wide differences."""
+    point, dim, far = start.copy(), start.shape[1], ~near
+    half_width = widths.half_width(kept.rows, dim)
+    if far.any():
+        search = Search(kept.among(far), start[far], form.among(far))
+        point[far] = search.solve(JUMP_TOLERANCE * np.sqrt(dim))[0]
+        rough = search.sums.pool(kept.consensus.among(far), kept.samples)
+        form.widths[far] = widths.search(kept.among(far), point[far], rough.precision)
+
+    sums, active = Sums.empty(kept, point, form), np.ones(len(point), bool)
+    for _ in range(WIDE_PASSES):
+        some = kept.among(active)
+        trial = Sums.of(some, point[active], form.among(active))
+        sums.replace(active, trial)
+        pooled = trial.pool(some.consensus, kept.samples)
+        form.widths[active], mismatch = widths.adjusted(
+            form.widths[active], pooled.hessian, pooled.precision, kept.rows
         )
-        require(
-            not (share > 0.02 and (total**2 > 36 * squares).any()),
-            f"hessian is not the derivative of gradient: they differ by about {share:.0%}; "
-            "correct it, or leave it out, and differences of gradients will serve",
-        )
+
+        # The new widths stand for H⁻¹, and are safe where H is singular. H holds only as far as they reach.
+        whitened = apply(root(pooled.precision).mT, some.consensus(trial.gradient)[0].T)
+        distance = np.linalg.norm(whitened, axis=1)
+        point[active] -= apply(form.widths[active], whitened) / np.maximum(distance, half_width)[:, None]
+        active[active] = ~((distance <= JUMP_TOLERANCE * np.sqrt(dim)) & (mismatch <= WIDTH_TOLERANCE))
+        if not active.any():
+            break
+
+    # Over one standard error, the jumps would hide the curve.
+    pooled, reach = sums.pool(kept.consensus, kept.samples), half_width / np.sqrt(dim)
+    solved = ~active & pooled.regular
+    error = _departure(kept, sums, pooled, np.where(solved[:, None, None], form.widths, 0) / np.sqrt(dim)) / reach**4
+    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim)
+
+
+def _departure(kept: Kept, sums: Sums, pooled: Pooled, factor: Array) -> Array:
+    """How far the gradient sum leaves its tangent, in squared standard errors, at sums of the columns of ``factor``."""
+    dim = factor.shape[1]
+    offsets = np.array([apply(factor, signs) for signs in (np.ones(dim), np.resize([-1.0, 1.0], dim))])
+    tangent = apply(pooled.hessian, pooled.anchor + offsets - pooled.point)
+    errors = quadratic(pooled.precision, kept.totals(list(pooled.anchor + offsets)) - tangent).mean(axis=0)
+
+    # A noisy Jacobian makes the solution's distribution skew even if the equations are linear.
+    lanes = pooled.equations & ~sums.form.jumps
+    if lanes.any():
+        some, anchor = kept.among(lanes), pooled.anchor[lanes]
+        errors[lanes] += SPREAD_WEIGHT * _spread(some, anchor, offsets[:, lanes], pooled.precision[lanes])
+    return np.clip(np.nan_to_num(errors, nan=WORST_ERROR), 0, WORST_ERROR)
+
+
+def _spread(kept: Kept, point: Array, offsets: Array, precision: Array) -> Array:
+    """The sum over samples of each gradient's squared change, in standard errors, averaged over the offsets."""
+    squares = np.zeros((len(kept.consensus.network.hosted), len(point)))
+    with kept.guard():
+        for samples in kept.chunks:
+            gradients = kept.gradients(samples, point)
+            for offset in offsets:
+                change = (kept.gradients(samples, point + offset) - gradients).transpose(1, 3, 0, 2)
+                squares += (change @ precision * change).sum(axis=(2, 3))
+    return kept.consensus(squares)[0] / len(offsets)

@@ -16,7 +16,15 @@ from dsgt_mpi.core.errors import InputError
 from dsgt_mpi.problems.base import Feed, Samples, Share, everywhere
 
 Function = Callable[..., Any]
+
 DIFFERENCE = 1e-6
+"""A difference first steps by this share of 1 + |x|, which balances rounding against curvature in ordinary units."""
+FAINTEST, COARSEST = 1e-11, 1e-3
+"""The relative change in the gradient that a difference needs to rise above rounding, and to stay straight."""
+SHORTEST = 1e-9
+"""The shortest step, as a share of |x|. It leaves 7 digits."""
+ATTEMPTS, RESIZE = 4, 1e3
+"""A step that does not suit is resized by this factor, so units from 1e-12 to 1e12 are in reach."""
 GROUP_NUMBERS = 2**17
 """Samples go to the functions in groups whose Hessians have about this many numbers, so that they stay in cache."""
 
@@ -33,10 +41,17 @@ def _rows(array: Any) -> Any:
 
 
 class FunctionFeed(Feed):
+    equations = False
+    """Whether the user gave the derivative as a Jacobian, and so said that there may be no loss."""
+
     def __init__(self, share: Share, gradient: Function, hessian: Function | None) -> None:
         super().__init__(share)
-        self.functions: dict[str, Any] = {"gradient": gradient, "hessian": hessian}
+        self.gradient, self.derivative = gradient, hessian
         self.failure: InputError | None = None
+
+    @property
+    def derivative_name(self) -> str:
+        return "jacobian" if self.equations else "hessian"
 
     def where(self, agent: int, sample: int) -> str:
         return f"agent {agent}, iteration {sample // self.share.batch_size + 1}"
@@ -58,7 +73,7 @@ class FunctionFeed(Feed):
             x[...] = points[:, t + 1 : t + 2]
             try:
                 sample = [part[t * length : (t + 1) * length] for part in rows]
-                target[...] = self._call("gradient", x, sample, first + t * len(out))
+                target[...] = self._gradients(x, sample, first + t * len(out))
             except InputError as error:  # the neighbours wait for this rank's messages, so it goes on to the `guard`
                 self.failure, out[...] = error, 0
                 world.expect(error)
@@ -69,21 +84,22 @@ class FunctionFeed(Feed):
         count, (_, agents, dim, lanes) = len(samples[0]), points.shape
         owner, gradients = np.arange(count) * len(points) // count, np.empty((count, agents, dim, lanes))
         # Differences choose their step within a group, so for them it must not depend on the layout.
-        width = agents * lanes * dim if self.functions["hessian"] else self.share.all_agents * self.share.block
+        width = agents * lanes * dim if self.derivative else self.share.all_agents * self.share.block
         group = max(1, GROUP_NUMBERS // (width * dim))
         for start in range(0, count, group):
             some, number = slice(start, start + group), None if first is None else first + start
             x, rows = columns(points).take(owner[some], axis=1), [_rows(columns(part[some])) for part in samples]
-            columns(gradients)[:, some] = self._call("gradient", x, rows, number)
-            if hessian is not None and self.functions["hessian"]:
-                hessian += self._call("hessian", x, rows, number).sum(axis=2).transpose(2, 0, 1, 3)
-            elif hessian is not None:
+            columns(gradients)[:, some] = self._gradients(x, rows, number)
+            if hessian is None:
+                continue
+            if self.derivative:
+                hessian += self._derivatives(x, rows, number).sum(axis=2).transpose(2, 0, 1, 3)
+            else:
                 hessian += self._differences(x, rows, columns(gradients)[:, some]).transpose(2, 0, 1, 3)
         return gradients
 
-    def hessian_errors(self, samples: Samples, point: Array, offset: Array) -> Array | None:
-        if not self.functions["hessian"]:
-            return None
+    def hessian_errors(self, samples: Samples, point: Array, offset: Array) -> Array:
+        """Each sample's H · offset by the user's derivative, less its gradient's change along ``offset`` (d, lane)."""
         (count, agents), errors = samples[0].shape[:2], []
         group = max(1, GROUP_NUMBERS // (agents * offset.size * len(offset)))
         for start in range(0, count, group):
@@ -91,32 +107,50 @@ class FunctionFeed(Feed):
             x, ahead, behind = (
                 columns(everywhere(point + side * offset, agents)).repeat(size, axis=1) for side in (0, 0.5, -0.5)
             )
-            change = self._call("gradient", ahead, rows, None) - self._call("gradient", behind, rows, None)
-            errors.append(np.einsum("ijsal,jl->isal", self._call("hessian", x, rows, None), offset) - change)
+            error = np.einsum("ijsal,jl->isal", self._derivatives(x, rows, None), offset)
+            error -= self._gradients(ahead, rows, None)
+            error += self._gradients(behind, rows, None)
+            errors.append(error)
         return np.concatenate(errors, axis=1).transpose(1, 2, 0, 3)
 
     def _differences(self, x: Array, rows: list[Any], gradients: Array) -> Array:
-        """The sum of Hessians by forward differences. A step shrinks until the gradient changes by under 0.1%."""
-        total, sizes, hessian = gradients.sum(axis=1), np.abs(gradients).sum(axis=1), []
-        for j, reach in enumerate(np.abs(x).max(axis=1)):
-            step, origin = DIFFERENCE * (1 + reach), x[j].copy()
-            for attempt in range(4):
+        """The sum of the samples' Jacobians, as (d, d, agent, lane), by forward differences."""
+        total, scale = gradients.sum(axis=1), np.abs(gradients).sum(axis=1) + np.finfo(float).tiny
+        jacobian = np.empty((len(x), *total.shape))
+        for j, size in enumerate(np.abs(x).max(axis=1)):
+            origin, step = x[j].copy(), DIFFERENCE * (1 + size)
+            for _ in range(ATTEMPTS):
                 np.add(origin, step, out=x[j])
-                shifted = self._call("gradient", x, rows, None)
-                slight = np.abs(shifted[j] - gradients[j]).sum(axis=0) <= 1e-3 * sizes[j]
-                coarse = ~slight & (step > 1e-8 * reach)
-                if attempt == 3 or not coarse.any():
+                shifted = self._gradients(x, rows, None)
+                change = shifted.sum(axis=1, dtype=float) - total
+                jacobian[:, j] = change / step
+                # Changes can cancel in a sum, and an equation need not depend on its own coordinate, so both count.
+                own = np.abs(shifted[j] - gradients[j]).sum(axis=0) / scale[j]
+                relative = np.maximum(own, (np.abs(change) / scale).max(axis=0))
+                coarse = ~(relative <= COARSEST) & (step > 10 * SHORTEST * size)
+                faint = (own > 0) & (relative < FAINTEST)
+                if not (coarse | faint).any():
                     break
-                step = np.where(coarse, np.maximum(step * 1e-3, 1e-9 * reach), step)
-            hessian.append((shifted.sum(axis=1) - total) / step)
+                step = np.select([coarse, faint], [np.maximum(step / RESIZE, SHORTEST * size), step * RESIZE], step)
             x[j] = origin
-        return (hessian + np.swapaxes(hessian, 0, 1)) / 2
+        return jacobian
 
-    def _call(self, role: str, x: Array, rows: list[Any], first: int | None) -> Array:
+    def _gradients(self, x: Array, rows: list[Any], first: int | None) -> Array:
+        return self._call("gradient", self.gradient, (len(x),), x, rows, first)
+
+    def _derivatives(self, x: Array, rows: list[Any], first: int | None) -> Array:
+        """Entry (i, j) is the derivative of the gradient's coordinate i in x's coordinate j."""
+        assert self.derivative
+        return self._call(self.derivative_name, self.derivative, (len(x), len(x)), x, rows, first)
+
+    def _call(
+        self, role: str, function: Function, each: tuple[int, ...], x: Array, rows: list[Any], first: int | None
+    ) -> Array:
+        """The result has the shape ``each`` for each sample. Use it before the next call, which may overwrite it."""
         flat = _rows(x)
-        shape = flat.shape + flat.shape[1:] * (role == "hessian")
+        shape = (len(flat), *each)
         try:
-            returned = self.functions[role](flat, *rows)
+            returned = function(flat, *rows)
         except Exception as error:
             error.add_note(f"{role} was given x of shape {flat.shape}, with one row for each sample")
             raise
@@ -136,4 +170,4 @@ class FunctionFeed(Feed):
             raise InputError(
                 f"{self.where(self.share.agents[agent], first + sample)}: {role} gave {value} at x = {at}{hint}"
             )
-        return result.T.reshape(*shape[1:], *x.shape[1:])
+        return result.transpose(*range(1, result.ndim), 0).reshape(*each, *x.shape[1:])

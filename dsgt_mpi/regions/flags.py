@@ -17,17 +17,24 @@ class Flag(IntEnum):
     WARMING_UP = 5
     TRANSIENT = 6
     SHORT_BATCHES = 7
+    DRIFT = 8
+    LONG_MEMORY = 9
 
 
 _OR_CORRECTED = "run more iterations, or use the corrected method"
 REASONS = {
     Flag.NO_MINIMUM: "the samples so far have no single minimum that the start leads to; run more iterations, "
-    "try another start, and check the gradient, and that no two parameters do the same job",
+    "try another start, and check the gradient, and that no two parameters do the same job; "
+    "for equations that are not a loss's gradient, give their jacobian",
     Flag.NO_NOISE: "the gradient has shown no noise in some direction, so S is singular; run more iterations, "
     "and check that every parameter is affected by the samples",
     Flag.FEW_SAMPLES: "there are few samples, or a few dominate the gradient's noise, so S and H are poorly "
     "determined; run more iterations",
     Flag.CURVED: "the loss is far from quadratic over the region, so the transient is not over; run more iterations",
+    Flag.DRIFT: "early and late samples point to different solutions, so the solution drifts, or the samples stay "
+    "correlated for much of the run; use a stretch over which nothing changes, or model the change",
+    Flag.LONG_MEMORY: "the samples are dependent, and the run has too few independent stretches to measure their "
+    "long-run covariance; run more iterations",
     Flag.WARMING_UP: f"the warm-up has left no iterates to average; {_OR_CORRECTED}",
     Flag.TRANSIENT: "the agents' averages do not yet agree with the pooled gradients; run more iterations, "
     "use a better connected graph, or use the corrected method",
