@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from dsgt_mpi.core.errors import DivergenceError, DsgtError, InputError, NoRegionError, StoppedError
 
 if TYPE_CHECKING:
+    from dsgt_mpi.algorithms.base import Algorithm
+    from dsgt_mpi.estimators.base import Estimator
     from dsgt_mpi.problems.custom import Problem
+    from dsgt_mpi.problems.streams import Rows
     from dsgt_mpi.regions.region import Region
     from dsgt_mpi.report.result import load
     from dsgt_mpi.sites.fit import fit
@@ -17,18 +20,23 @@ if TYPE_CHECKING:
     from dsgt_mpi.studies.run import Run, run
     from dsgt_mpi.studies.run_result import RunResult
     from dsgt_mpi.studies.sweep import SweepResult, sweep
+    from dsgt_mpi.topology.links import Link
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
+    "Algorithm",
     "CoverageResult",
     "DivergenceError",
     "DsgtError",
+    "Estimator",
     "FitResult",
     "InputError",
+    "Link",
     "NoRegionError",
     "PaperResult",
     "Problem",
     "Region",
+    "Rows",
     "Run",
     "RunResult",
     "StoppedError",
@@ -43,6 +51,10 @@ __all__ = [
 
 # Each name is imported on first use, so that a rank pays only for the libraries that its job needs.
 _MODULES = {
+    "algorithms.base": ["Algorithm"],
+    "estimators.base": ["Estimator"],
+    "topology.links": ["Link"],
+    "problems.streams": ["Rows"],
     "regions.region": ["Region"],
     "problems.custom": ["Problem"],
     "report.result": ["load"],

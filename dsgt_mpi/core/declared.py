@@ -60,6 +60,17 @@ def takes(declaration: Callable[P, Options]) -> Callable[[Callable[[Options], Ou
     return decorate
 
 
+def initialises(declaration: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """For an ``__init__(self, **given)``: let `help()` show the options as its parameters."""
+
+    def decorate(method: Callable[..., None]) -> Callable[..., None]:
+        method.__doc__ = describe(declaration)
+        vars(method)["__signature__"] = inspect.signature(declaration.__init__)
+        return method
+
+    return decorate
+
+
 def declared(declaration: Any, *operands: Any, **given: Any) -> Any:
     """The options object, or an error that names an unknown option."""
     for name in given:

@@ -1,78 +1,148 @@
-"""The recursion, compiled. For each agent i, with g its gradient on a new sample at the new x:
+"""The rounds of a linear algorithm, compiled. Each forms the messages, passes them, and takes the next gradient."""
 
-x ← Σ_j a_ij x_j − α P y
-y ← Σ_j a_ij y_j + g − g_old
-"""
+from typing import NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.comm.network import Mixing
-from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4
-from dsgt_mpi.core.compiled import call_python, kernel, scratch
-from dsgt_mpi.engine.mixing import mix
-from dsgt_mpi.engine.preconditioning import precondition
+from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Indices
+from dsgt_mpi.core.compiled import call_python, inline, kernel
+from dsgt_mpi.engine.imperfect import Links, Timetable, receive, send
+from dsgt_mpi.engine.mixing import Mixing, mix
+from dsgt_mpi.engine.preconditioning import Preconditioner, precondition
+from dsgt_mpi.engine.program import TERMS_AT_ONCE, Program
 from dsgt_mpi.problems.derivatives import Loss, differentiate
 
 
+class Chunk(NamedTuple):
+    """Some rounds' inputs and outputs."""
+
+    steps: Array1
+    loss: Loss
+    features: Array4
+    responses: Array3
+    evaluate: int
+    """Without a compiled loss: the id of a Python function of the round, which fills ``batch``. Otherwise 0."""
+    path: Array4
+    """The iterates, as (1 + round, agent, d, lane)."""
+
+
+class Memory(NamedTuple):
+    table: Array4
+    """The slots of the `Program`, as (slot, agent, d, lane)."""
+    gradient: Array4
+    """The latest, as (1, agent, d, lane). Without a preconditioner it is the table's g."""
+    batch: Array4
+    """Each sample's gradient, as (sample, agent, d, lane). With one sample it is ``gradient``."""
+    curvatures: Array3
+    spare: Array2
+    """As (row of the buffer, lane)."""
+
+
+@inline
+def _combine(program: Program, output: int, parity: int, alpha: float, flat: Array2) -> None:
+    target = program.targets[parity, output]
+    for first in range(0, program.terms[output], TERMS_AT_ONCE):
+        slots, constant, slope = (
+            program.sources[parity, output, first:],
+            program.constant[output],
+            program.slope[output],
+        )
+        p, q, r, s = slots[0], slots[1], slots[2], slots[3]
+        wp, wq = constant[first] + alpha * slope[first], constant[first + 1] + alpha * slope[first + 1]
+        wr, ws = constant[first + 2] + alpha * slope[first + 2], constant[first + 3] + alpha * slope[first + 3]
+        for c in range(flat.shape[1]):
+            total = (flat[target, c] if first else 0.0) + wp * flat[p, c] + wq * flat[q, c]
+            flat[target, c] = total + wr * flat[r, c] + ws * flat[s, c]
+
+
 @kernel
-def advance(
+def _form_messages(program: Program, preconditioner: Preconditioner, memory: Memory, t: int, alpha: float) -> None:
+    table = memory.table
+    if preconditioner.matrix.size:
+        precondition(preconditioner, alpha, memory.gradient, table[program.gradient], memory.spare[0])
+    flat = table.reshape(len(table), -1)
+    for m in range(len(program.kinds)):
+        _combine(program, m, t % 2, alpha, flat)
+
+
+@kernel
+def _finish_round(program: Program, memory: Memory, chunk: Chunk, t: int) -> None:
+    """Form the new state, note its x in the path, and take the gradient there."""
+    messages, size = len(program.kinds), len(memory.batch)
+    flat, path = memory.table.reshape(len(memory.table), -1), chunk.path.reshape(len(chunk.path), -1)
+    for output in range(messages, len(program.terms)):
+        _combine(program, output, t % 2, chunk.steps[t], flat)
+    x = program.targets[t % 2, messages]
+    for c in range(flat.shape[1]):
+        path[t + 1, c] = flat[x, c]
+
+    if chunk.evaluate:
+        call_python(chunk.evaluate, t)
+    else:
+        features, responses = chunk.features[t * size : (t + 1) * size], chunk.responses[t * size : (t + 1) * size]
+        differentiate(chunk.loss, features, responses, memory.table[x : x + 1], memory.batch, memory.curvatures)
+    if size > 1:
+        batch, mean = memory.batch.reshape(size, -1), memory.gradient.reshape(-1)
+        for s in range(size):
+            for c in range(len(mean)):
+                mean[c] = (mean[c] if s else 0.0) + batch[s, c] * (1 / size)
+
+
+@kernel
+def over_perfect_links(
+    program: Program,
+    preconditioner: Preconditioner,
+    memory: Memory,
+    chunk: Chunk,
     mixing: Mixing,
     buffer: Array2,
-    gradient: Array2,
-    steps: Array1,
-    preconditioner: Array3,
-    reach: Array1,
     exchange: int,
-    evaluate: int,
-    loss: Loss,
-    features: Array4,
-    responses: Array3,
-    batch: Array4,
-    path: Array4,
-    changes: Array4,
 ) -> None:
-    """Run one round for each step size.
-
-    buffer: x then y, as (d, lane) each, for the hosted agents and then the ghosts. gradient: g_old.
-    preconditioner: P as (d, d, lane), or empty for the identity.
-    exchange, evaluate: the ids of Python functions of the round, or 0. The first refreshes the ghosts.
-    The second fills ``batch`` (sample, agent, d, lane) with gradients; without it they come from ``loss``.
-    Records x in path[1:] (round, agent, d, lane), and g − g_old in as many ``changes`` as there are.
-    """
-    size, agents, dim, lanes = batch.shape
-    width, state = dim * lanes, buffer.reshape(len(buffer), 2, dim, lanes)
-    mixed = scratch(agents * 2 * width).reshape(agents, -1)
-    moves = scratch(agents * width).reshape(1, agents, dim, lanes)
-    curvatures, spare = scratch(size * agents * lanes).reshape(size, agents, lanes), scratch(lanes)
-    new, points = batch.reshape(size, agents, width), path.reshape(len(path), agents, width)
-    deltas, flat_moves = changes.reshape(len(changes), agents, width), moves.reshape(agents, width)
-    matrix = preconditioner.reshape(1, len(preconditioner), dim, lanes)
-    y = np.uintp(width)  # where y starts in a row; unsigned, so that indexing needs no test for a negative
-    for t in range(len(steps)):
+    """``exchange`` is the id of the Python function that refreshes the buffer's ghosts, or in one process 0."""
+    slots, agents = memory.table.shape[:2]
+    rows = memory.table.reshape(slots, agents, -1)
+    width, received = rows.shape[2], program.gradient + 1
+    for t in range(len(chunk.steps)):
+        _form_messages(program, preconditioner, memory, t, chunk.steps[t])
+        sent = program.targets[t % 2]
         if exchange:
+            for m in range(len(program.kinds)):
+                for a in range(agents):
+                    for c in range(np.uintp(width)):
+                        buffer[a, np.uintp(m * width) + c] = rows[sent[m], a, c]
             call_python(exchange, t)
-        mix(mixing, buffer, mixed)
+        for m, kind in enumerate(program.kinds):
+            if exchange:
+                mix(mixing, kind, buffer, m * width, rows[received + m])
+            else:
+                mix(mixing, kind, rows[sent[m]], 0, rows[received + m])
+        _finish_round(program, memory, chunk, t)
 
-        step = steps[t]
-        if preconditioner.size:
-            precondition(matrix, reach, step, state, moves, spare)
-        for a in range(agents):
-            for c in range(y):
-                move = flat_moves[a, c] if preconditioner.size else buffer[a, y + c]
-                points[t + 1, a, c] = mixed[a, c] - step * move
 
-        if evaluate:
-            call_python(evaluate, t)
-        else:
-            first, stop = t * size, (t + 1) * size
-            differentiate(loss, features[first:stop], responses[first:stop], path[t + 1 : t + 2], batch, curvatures)
-        r = min(t, len(deltas) - 1)
-        for a in range(agents):
-            for s in range(1, size):
-                for c in range(y):
-                    new[0, a, c] += new[s, a, c]
-            for c in range(y):
-                g = new[0, a, c] * (1 / size)
-                deltas[r, a, c], gradient[a, c] = g - gradient[a, c], g
-            for c in range(y):
-                buffer[a, c], buffer[a, y + c] = points[t + 1, a, c], mixed[a, y + c] + deltas[r, a, c]
+@kernel
+def over_imperfect_links(
+    program: Program,
+    preconditioner: Preconditioner,
+    memory: Memory,
+    chunk: Chunk,
+    links: Links,
+    timetable: Timetable,
+    kinds: Indices,
+    buffer: Array4,
+    exchange: int,
+) -> None:
+    """As `over_perfect_links`. ``kinds`` says how the links treat each message."""
+    table, received = memory.table, program.gradient + 1
+    heard = np.empty((len(buffer), table.shape[2], table.shape[3]))
+    for t in range(len(chunk.steps)):
+        _form_messages(program, preconditioner, memory, t, chunk.steps[t])
+        sent, k = program.targets[t % 2], timetable.first_round + t
+        if k % links.period == 0:
+            for m in range(len(kinds)):
+                send(links, k, m, table[sent[m]], buffer, m, memory.spare)
+            if exchange:
+                call_python(exchange, t)
+        for m, kind in enumerate(kinds):
+            own, out = table[sent[m]], table[received + m]
+            receive(links, timetable, t, m, kind, own, buffer, m, out, heard, memory.spare)
+        _finish_round(program, memory, chunk, t)

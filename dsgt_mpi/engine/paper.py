@@ -1,125 +1,170 @@
-"""The paper's recipe: Algorithm 1 with its step, and the plug-in recursions (36) and (37)."""
+"""The paper's recipe: the algorithm as it is written, and the plug-in recursions (36) and (37)."""
 
 import math
 
 import numpy as np
 
-from dsgt_mpi.comm.network import Network, Traffic
-from dsgt_mpi.core.arrays import Array, by_lane
-from dsgt_mpi.core.errors import DivergenceError, InputError
-from dsgt_mpi.core.linalg import invert, sandwich
+from dsgt_mpi.comm.consensus import Consensus
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.core.arrays import Array, Array3, Array4, by_lane
+from dsgt_mpi.core.compiled import kernel
+from dsgt_mpi.core.errors import InputError
+from dsgt_mpi.core.linalg import apply, invert, sandwich
 from dsgt_mpi.core.products import add_products
 from dsgt_mpi.core.stateful import State
-from dsgt_mpi.engine.cohort import Cohort
+from dsgt_mpi.engine.cohort import Cohort, Report
+from dsgt_mpi.engine.divergence import EARLY, Yardstick
+from dsgt_mpi.engine.outline import MEAN
 from dsgt_mpi.engine.plan import Plan
-from dsgt_mpi.estimators.base import Estimate, Evidence
-from dsgt_mpi.problems.base import everywhere
+from dsgt_mpi.engine.verdict import Signs
+from dsgt_mpi.estimators.base import Evidence
+from dsgt_mpi.pooling.anchored import Summary
+from dsgt_mpi.problems.base import Samples
 from dsgt_mpi.regions.distributions import Distribution
-from dsgt_mpi.regions.flags import Flags
 
-PILOT = 64
-"""Iterations whose samples are also evaluated at the start, as the yardstick for divergence."""
-GROWTH = 1e8
-"""The run has diverged when the mean squared change in gradient is this many times the pilot's squared gradient."""
+FORGOTTEN = 1e-14
+"""What is left of a disagreement that counts as gone: rounding."""
+
+
+@kernel
+def _to_changes(gradients: Array4, before: Array3, total: Array3) -> None:
+    """Add the gradients (round, agent, d, lane) to ``total``, and replace each by its change from the one before."""
+    flat, before, total = gradients.reshape(len(gradients), -1), before.ravel(), total.ravel()
+    for t in range(len(flat)):
+        for c in range(len(total)):
+            g = flat[t, c]
+            total[c] += g
+            flat[t, c], before[c] = g - before[c], g
 
 
 class PaperCohort(Cohort):
     """With Δ = g − g_old, the terms of (36) are ½ ΔΔᵀ + ½ (g gᵀ − g_old g_oldᵀ), so agents add up ΔΔᵀ.
 
     Mixing is linear and forgets at the spectral gap's rate. So mixing the sums only in the last rounds before
-    a report gives (36) and (37) to rounding, and the other rounds carry x and y alone.
+    a report gives (36) and (37) to rounding, and the other rounds carry the algorithm's messages alone.
     """
-
-    def _own(self) -> State:
-        return super()._own() | {
-            "scatter": self.scatter,
-            "hessian": self.hessian,
-            "pilot_hessian": self.pilot_hessian,
-            "pilot_squares": self.pilot_squares,
-        }
 
     def __init__(self, plan: Plan, network: Network, lanes: range, horizons: list[int]) -> None:
         super().__init__(plan, network, lanes, horizons)
-        self.scatter, self.hessian, self.pilot_hessian = np.zeros(
-            (3, len(network.hosted), plan.dim, plan.dim, len(lanes))
-        )
-        self.pilot_squares = np.zeros((len(network.hosted), len(lanes)))
-        self.memory = math.ceil(math.log(1e-14) / math.log1p(-np.clip(plan.weights.gap, 1e-15, 1 - 1e-15))) + 1
-        if abs(plan.weights.matrix - plan.weights.matrix.T).max() > 1e-12:
-            self.memory += plan.agents  # such weights may keep a disagreement for longer than their gap says
+        agents, dim, _ = self.recursion.shape
+        self.scatter, self.hessian = np.zeros((2, agents, dim, dim, len(lanes)))
+        self.gradient_sum = np.zeros(self.recursion.shape)
+        self.yardstick = Yardstick(plan, self.feed)
+        self.mixed_rounds = _rounds_to_forget(plan) if "plugin" in plan.methods else 0
+
+    def _own_state(self) -> State:
+        return {
+            "scatter": self.scatter,
+            "hessian": self.hessian,
+            "gradient_sum": self.gradient_sum,
+        } | self.yardstick.state()
 
     def advance(self, network: Network, until: int, horizon: int) -> None:
         try:
             super().advance(network, until, horizon)
         except InputError:  # a user's function may be the first to notice
-            self._check(network)
+            self._refuse_divergence(network)
             raise
-        self._check(network)
+        self._refuse_divergence(network)
+
+    @np.errstate(all="ignore")
+    def _refuse_divergence(self, network: Network) -> None:
+        squares = np.einsum("ajjl->al", self.scatter) + (self.recursion.gradient**2).sum(axis=1)
+        self.yardstick.check(self.consensus(network), squares, self.iterations)
 
     def _advance(self, network: Network, stop: int, horizon: int) -> None:
-        plan, feed, tracker, done = self.plan, self.feed, self.tracker, self.iterations
+        plan, recursion, done = self.plan, self.recursion, self.iterations
         if done == 0:
             self._start(network)
-        mixing = done >= horizon - self.memory and "plugin" in self.methods
-        stop = done + 1 if mixing else min([stop, *(end for end in (horizon - self.memory, PILOT) if end > done)])
-        first = (done + 1) * plan.batch_size
-        samples = self._draw(network, first, stop - done)
-        steps = plan.step_a / (np.arange(done, stop) + plan.step_b) ** plan.step_alpha
-        if mixing:
-            ends = self._ends()
-            sums = np.stack([self.scatter + ends, self.hessian], axis=1)
-            path, changes = tracker.advance(network, feed, samples, first, steps, sums)
-            self.scatter[...], self.hessian[...] = sums[:, 0] - ends, sums[:, 1]
+        if done >= horizon - self.mixed_rounds:
+            stop = done + 1
+            self._mix_sums(network)
         else:
-            path, changes = tracker.advance(network, feed, samples, first, steps)
-        add_products(self.scatter, changes)
-        with feed.guard(network.world):
-            if done < PILOT:
-                self._pilot(feed.gradients(samples, self._origin(), first, self.pilot_hessian))
-            feed.gradients(samples, path[1:], first, self.hessian)
+            stop = min(stop, horizon - self.mixed_rounds)
+        if done < EARLY:
+            stop = min(stop, EARLY)
+
+        first, before = (done + 1) * plan.batch_size, recursion.gradient.copy()
+        samples = self._draw(network, first, stop - done)
+        path = recursion.advance(network, samples, first, done, plan.step(done, stop - done))
+        with self.feed.guard(network.world):
+            if done < EARLY:
+                self.yardstick.add(samples, first)
+            self._add_to_sums(samples, path[1:], first, before)
         self._observe(path[:-1])
 
     def _start(self, network: Network) -> None:
         samples = self._draw(network, 0, 1)
         with self.feed.guard(network.world):
-            gradients = self.feed.gradients(samples, self._origin(), 0, self.pilot_hessian)
-        self._pilot(gradients)
-        self.tracker.y[...] = self.tracker.gradient[...] = gradients.mean(axis=0)
-        self.scatter -= self._ends()
+            self.recursion.gradient[...] = self.yardstick.add(samples, 0).mean(axis=0)
+        self.recursion.start(self.recursion.x, self.plan.step(0, 1)[0])
+        self.scatter -= self._last_product()
 
-    def _origin(self) -> Array:
-        return everywhere(np.outer(self.plan.origin, np.ones(len(self.lanes))), len(self.tracker.x))
+    def _add_to_sums(self, samples: Samples, points: Array, first: int, before: Array) -> None:
+        gradients = self.feed.gradients(samples, points, first, self.hessian)
+        if self.plan.batch_size > 1:
+            gradients = gradients.reshape(len(points), -1, *before.shape).mean(axis=1)
+        _to_changes(gradients, before, self.gradient_sum)
+        add_products(self.scatter, gradients)
 
-    def _pilot(self, gradients: Array) -> None:
-        self.pilot_squares += np.einsum("sajl,sajl->al", gradients, gradients)
+    def _mix_sums(self, network: Network) -> None:
+        last = self._last_product()
+        sums = np.stack([self.scatter + last, self.hessian], axis=1)
+        mixed = self.recursion.delivery.mix_exactly(network, self.iterations, sums)
+        self.scatter[...], self.hessian[...] = mixed[:, 0] - last, mixed[:, 1]
 
-    def _ends(self) -> Array:
-        return self.tracker.gradient[:, :, None] * self.tracker.gradient[:, None]
-
-    @np.errstate(all="ignore")
-    def _check(self, network: Network) -> None:
-        plan, samples = self.plan, (min(self.iterations, PILOT) + 1) * self.plan.batch_size
-        squares = np.einsum("ajjl->al", self.scatter) + (self.tracker.gradient**2).sum(axis=1)
-        squares, usual = network.consensus(squares / max(self.iterations, 1), self.pilot_squares / samples)
-        if (squares <= GROWTH * np.where(usual > 0, usual, np.inf)).all():
-            return
-        hessians = np.nan_to_num(by_lane(self.pilot_hessian).mean(axis=1) / samples, posinf=1e300)
-        curvature = network.consensus(np.linalg.eigvalsh(hessians)[:, -1], merge=np.maximum)[0]
-        step, limit = plan.step_a / plan.step_b**plan.step_alpha, plan.weights.stable_step / curvature
-        advice = min(limit / 2, step / 10) * plan.step_b**plan.step_alpha
-        raise DivergenceError(
-            f"the run diverged. Its first step is {step:.3g}; with curvature {curvature:.3g} at the start, "
-            f"this graph is stable only for steps below {limit:.2g}. Try --step-a {advice:.1g}, or --recipe auto."
-        )
+    def _last_product(self) -> Array:
+        """g gᵀ"""
+        return self.recursion.gradient[:, :, None] * self.recursion.gradient[:, None]
 
     def sums(self) -> tuple[Array, Array]:
         """Each agent's S and H, as (agent, lane, d, d)."""
         scale = self.plan.agents / self.iterations
-        return by_lane(scale / 2 * (self.scatter + self._ends())), by_lane(scale / self.plan.batch_size * self.hessian)
+        scatter = scale / 2 * (self.scatter + self._last_product())
+        return by_lane(scatter), by_lane(scale / self.plan.batch_size * self.hessian)
 
-    def _evidence(self, network: Network, traffic: Traffic) -> Evidence:
+    def _evidence(self, consensus: Consensus) -> tuple[Evidence, Signs]:
         scatter, hessian = self.sums()
-        return Evidence(*self._average(), sandwich(invert(hessian)[0], scatter) / self.iterations, Distribution())
+        covariance = sandwich(invert(hessian)[0], scatter) / self.iterations
+        pooled = self._pooled(consensus, scatter, hessian)
+        evidence = Evidence(*self._average(), covariance, Distribution(), pooled.point)
+        return evidence, Signs(pooled, memory=np.zeros(len(self.lanes)), warm=True, lenient=True)
 
-    def _flags(self, evidence: Evidence, estimate: Estimate) -> Flags:
-        return np.zeros(estimate.point.shape[:2], np.int8)
+    def _pooled(self, consensus: Consensus, scatter: Array, hessian: Array) -> Summary:
+        """For the verdict alone: a Newton step from the mean of the points at which the gradients were taken."""
+        k, agents, lanes = self.iterations, self.plan.agents, len(self.lanes)
+        points = self.path_sum + self.recursion.x - self.plan.origin[:, None]
+        points, gradient, scatter, hessian = consensus(points, self.gradient_sum, scatter, hessian)
+        bread = invert(hessian / agents)[0]
+        point = points.T / (k * agents) - apply(bread, gradient.T / k)
+        return Summary(
+            point=point,
+            covariance=sandwich(bread, scatter / agents) / k,
+            distribution=Distribution(),
+            flags=np.zeros(lanes, np.int8),
+            effective_samples=np.full(lanes, float(k * agents * self.plan.batch_size)),
+            dependent=np.zeros(lanes, bool),
+        )
+
+    def report(self, network: Network, agents: int) -> Report:
+        """In the rounds before it, S and H ride along on the messages that are sent."""
+        report, dim = super().report(network, agents), self.plan.dim
+        vectors = len(self.plan.protocol.outline.kinds) * self.recursion.delivery.links.size
+        messages_a_round = report.recursion_bytes / max(vectors, 1) / self.iterations
+        carried = min(self.mixed_rounds, self.iterations) * messages_a_round * 2 * 8 * dim**2
+        return report._replace(bytes_sent=report.bytes_sent + np.round(carried))
+
+    def first_estimate(self, network: Network) -> Array:
+        return self._average()[0][0]
+
+
+def _rounds_to_forget(plan: Plan) -> int:
+    if set(plan.protocol.outline.kinds) == {MEAN}:
+        return 2
+    gap = np.clip(plan.weights.gap / plan.faults.wait, 1e-15, 1 - 1e-15)
+    rounds = math.ceil(math.log(FORGOTTEN) / math.log1p(-gap)) + 1
+    if not plan.protocol.perfect:  # the gap is that of the mean weights, which mix up to twice as fast
+        rounds *= 2
+    if not plan.weights.symmetric:  # such weights may keep a disagreement for longer than their gap says
+        rounds += plan.agents
+    return rounds

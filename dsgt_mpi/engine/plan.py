@@ -1,101 +1,172 @@
-"""A simulation's settings, checked and agreed by all ranks."""
+"""A simulation's options, checked, turned into objects, and agreed by all ranks."""
 
+import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from dsgt_mpi.comm.world import World
-from dsgt_mpi.core import options
+from dsgt_mpi.algorithms import ALGORITHMS
+from dsgt_mpi.algorithms.base import Algorithm
+from dsgt_mpi.comm.base import World
+from dsgt_mpi.core import compiled, options, plugins
 from dsgt_mpi.core.errors import require
-from dsgt_mpi.engine.sizes import Sizes
-from dsgt_mpi.estimators import METHODS
-from dsgt_mpi.problems.base import Model, Share, Truth
+from dsgt_mpi.engine import loop, stability, steps, trial
+from dsgt_mpi.engine.delivery import Protocol
+from dsgt_mpi.engine.outline import Outline
+from dsgt_mpi.engine.recipes import AUTO, RECIPES, Tuning
+from dsgt_mpi.engine.settings import SimulationOptions
+from dsgt_mpi.engine.sizes import Sizes, Workload
+from dsgt_mpi.estimators.base import Estimator
+from dsgt_mpi.problems.base import Share, Truth
 from dsgt_mpi.problems.catalogue import model_for
-from dsgt_mpi.topology.weights import weights_for
+from dsgt_mpi.topology.changing import topology_for
+from dsgt_mpi.topology.faults import faults_for
 
 MAX_ITERATIONS = 10**12
-DEFAULT_METHODS = {"auto": ["corrected"], "paper": ["plugin", "batch-means"]}
+AGENTS_IN_ONE_PROCESS = 20
+"""As in the paper's experiment."""
 
 
-class Options(TypedDict, total=False):
-    """The keyword arguments that `run`, `coverage` and `sweep` share. `Plan` has their defaults."""
-
-    problem: str | Model
-    agents: int | None
-    graph: Any
-    recipe: str
-    methods: str | Sequence[str] | None
-    batch_size: int
-    start: ArrayLike | None
-    batches: int | None
-    step_a: float | None
-    step_b: float | None
-    step_alpha: float | None
-    seed: int
-    level: float
-
-
-@dataclass
 class Plan:
-    problem: Any = "ridge"
-    agents: Any = None
-    graph: Any = "random"
-    recipe: str = "auto"
-    methods: Any = None
-    batch_size: int = 1
-    start: Any = None
-    batches: int | None = None
-    step_a: Any = None
-    step_b: Any = None
-    step_alpha: Any = None
-    seed: int = 0
-    level: float = 0.95
+    """``replications`` is None for a single run. A ``replay`` is a single run that must equal one of a study."""
+
+    def __init__(self, given: SimulationOptions, default_agents: int, replications: int | None, replay: bool) -> None:
+        self.seed = options.whole("seed", given.seed, 0, 2**63 - 1)
+        self.level = options.between("level", given.level, 0, 1)
+        self.batch_size = options.whole("batch_size", given.batch_size, 1, 10**7)
+        self.recipe = RECIPES[options.one_of("recipe", given.recipe, RECIPES)]
+        self.model = model_for(given.problem)
+        self.dim = self.model.dim
+        self.origin = np.zeros(self.dim) if given.start is None else options.numbers("start", given.start, (self.dim,))
+
+        chosen = self._choose_methods(given, replications) | self._choose_step(given)
+        chosen |= self._choose_protocol(given, default_agents)
+        self.weights, self.faults = self.protocol.weights, self.protocol.faults
+        self.agents = self.weights.agents
+        self.sizes = Sizes.of(self._workload(), replications or 1, in_study=replay or replications is not None)
+        self.stable_step = math.nan
+        """Set by `find_stable_step`."""
+
+        named = {"problem": self.model.name, "agents": self.agents, "recipe": self.recipe.name, **chosen}
+        named |= {"batch_size": self.batch_size, "start": None if given.start is None else self.origin.tolist()}
+        named |= {"seed": self.seed, "level": self.level}
+        self.settings: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
+        """The options that are set, as JSON can hold them."""
 
     @classmethod
-    def agreed(cls, world: World, given: Options, replications: int = 1) -> "Plan":
+    def agreed(
+        cls, world: World, given: SimulationOptions, replications: int | None = None, replay: bool = False
+    ) -> "Plan":
         with world.together():
-            for name in given:
-                options.one_of("option", name, [field.name for field in fields(cls)])
-            plan = cls(**given)
-            plan._check(world.size if world.size > 1 else 20, replications)
+            plan = cls(given, world.size if world.size > 1 else AGENTS_IN_ONE_PROCESS, replications, replay)
         world.agree(plan.settings | {"dim": plan.dim, "weights": plan.weights.digest, "replications": replications})
         return plan
 
-    def _check(self, default_agents: int, replications: int) -> None:
-        self.seed = options.whole("seed", self.seed, 0, 2**63 - 1)
-        self.level = options.between("level", self.level, 0, 1)
-        self.batch_size = options.whole("batch_size", self.batch_size, 1, 10**7)
-        self.paper = options.one_of("recipe", self.recipe, DEFAULT_METHODS) == "paper"
-        names = self.methods.split(",") if isinstance(self.methods, str) else self.methods
-        names = DEFAULT_METHODS[self.recipe] if names is None else names
-        self.methods = list(dict.fromkeys(options.one_of("method", str(name).strip(), METHODS) for name in names))
-        require(self.methods, f"methods is empty; choose from {', '.join(METHODS)}")
-        if self.paper:
-            require("corrected" not in self.methods, "the paper's recipe has no corrected estimate; use recipe auto")
-            self.step_a = options.between("step_a", 0.1 if self.step_a is None else self.step_a, 0)
-            self.step_b = options.between("step_b", 1 if self.step_b is None else self.step_b, 0)
-            self.step_alpha = options.between(
-                "step_alpha", 0.505 if self.step_alpha is None else self.step_alpha, 0.5, 1
-            )
-        else:
-            chosen = {self.step_a, self.step_b, self.step_alpha} != {None}
-            require(not chosen, "recipe auto chooses its own step; step_a, step_b and step_alpha need recipe paper")
+    def _choose_methods(self, given: SimulationOptions, replications: int | None) -> dict[str, Any]:
+        listed = given.methods
+        if listed is None:
+            listed = self.recipe.study_methods if replications else self.recipe.run_methods
+        elif isinstance(listed, str):
+            listed = [name.strip() for name in listed.split(",")]
+        elif isinstance(listed, Estimator | type):
+            listed = [listed]
+        require(isinstance(listed, Iterable), f"methods must be names or Estimators, not {listed!r:.60}")
 
-        self.model = model_for(self.problem)
-        self.dim = self.model.dim
-        self.origin = np.zeros(self.dim) if self.start is None else options.numbers("start", self.start, (self.dim,))
+        self.own_estimators: dict[str, Estimator] = {}
+        labels: dict[str, str] = {}
+        for method in listed:
+            if isinstance(method, str) and not plugins.is_in_file(method):
+                name = options.one_of("method", method, AUTO.estimators)
+                require(name in self.recipe.estimators, f"the paper's recipe has no {name} estimate; use recipe auto")
+            else:
+                name = plugins.label(method).removeprefix("your ").rpartition(".py:")[2]
+                require(name not in labels and name not in AUTO.estimators, f"two methods have the name {name}")
+                self.own_estimators[name] = plugins.instance("estimator", method, Estimator)
+                trial.check_estimator(self.own_estimators[name], self.dim)
+            labels[name] = plugins.label(method)
+        self.methods = list(labels)
+        require(self.methods, f"methods is empty; choose from {', '.join(self.recipe.estimators)}")
+
+        self.batches = given.batches
         if self.batches is not None:
+            require("batch-means" in labels, "batches is for the method batch-means, which is not among the methods")
+            self.batches = options.whole("batches", self.batches, self.dim + 1 if self.recipe is AUTO else 2, 10_000)
+        return {"methods": list(labels.values()), "batches": self.batches}
+
+    def _choose_step(self, given: SimulationOptions) -> dict[str, Any]:
+        self.step: steps.StepRule = self.recipe.step
+        self.limits_step = self.recipe.warms_up and given.step is None
+        """Whether the step is shortened to suit the network and the loss."""
+        power = given.step_a, given.step_b, given.step_alpha
+        if any(part is not None for part in power):
+            require(given.step is None, "give either step, or step_a, step_b and step_alpha")
             require(
-                "batch-means" in self.methods, "batches is for the method batch-means, which is not among the methods"
+                not self.limits_step,
+                "recipe auto chooses its own step; step_a, step_b and step_alpha need recipe paper",
             )
-            self.batches = options.whole("batches", self.batches, 2 if self.paper else self.dim + 1, 10_000)
-        self.weights = weights_for(self.graph, self.agents, self.seed, default_agents)
-        self.agents = self.weights.agents
-        self.sizes = Sizes.of(self, replications)
+        if given.step is not None:
+            self.step = steps.rule_for(given.step)
+            constant = isinstance(self.step, steps.PowerStep) and not plugins.is_in_file(given.step)
+            return {"step": float(given.step) if constant else plugins.label(given.step)}
+        if self.limits_step:
+            return {}
+
+        usual = self.recipe.step
+        a = options.between("step_a", usual.a if given.step_a is None else given.step_a, 0)
+        b = options.between("step_b", usual.b if given.step_b is None else given.step_b, 0)
+        alpha = usual.alpha if given.step_alpha is None else given.step_alpha
+        require(isinstance(alpha, Real) and 0 <= alpha < math.inf, f"step_alpha must be a number from 0, not {alpha!r}")
+        self.step = steps.PowerStep(a, b, float(alpha))
+        return {"step_a": a, "step_b": b, "step_alpha": float(alpha)}
+
+    def _choose_protocol(self, given: SimulationOptions, default_agents: int) -> dict[str, Any]:
+        name = "tracking" if given.algorithm is None else given.algorithm
+        algorithm = _algorithm_for(name)
+        weights = topology_for(given.graph, given.agents, self.seed, default_agents, algorithm.equal_weights)
+        if given.algorithm is None and weights.directed:  # whose weights are equal ones in any case
+            name, algorithm = "push-pull", _algorithm_for("push-pull")
+        require(
+            not algorithm.two_way or weights.symmetric,
+            f"{plugins.label(name)} needs two-way links with symmetric weights; on this graph use push-pull",
+        )
+        faults = faults_for(given.links, self.seed)
+        self.protocol = Protocol(Outline.of(algorithm, self.dim), weights, faults, self.recipe.robust)
+        graph = os.fspath(given.graph) if isinstance(given.graph, str | os.PathLike) else "your graph"
+        return {"graph": graph, "links": faults.label, "algorithm": plugins.label(name)}
+
+    def _workload(self) -> Workload:
+        outline = self.protocol.outline
+        vectors = 2 * len(outline.names) + len(outline.kinds) * (2 + self.protocol.places) + 4 * (self.batches or 0)
+        matrices = 2 + 4 * len(self.methods)
+        return Workload(
+            self.agents, self.dim, self.batch_size, vectors, matrices, self.model.compiled, self.recipe.warms_up
+        )
+
+    def estimators(self, horizons: list[int]) -> dict[str, Estimator]:
+        tuning = Tuning(self.dim, horizons, self.step.decay, self.batches)
+        return {name: self.own_estimators.get(name) or self.recipe.estimators[name](tuning) for name in self.methods}
+
+    @property
+    def in_threads(self) -> bool:
+        """Whether blocks of replications may run on several threads. Users' code is called from one."""
+        own_links = any(not type(model).__module__.startswith("dsgt_mpi.") for model in self.faults.models)
+        return self.model.compiled and self.protocol.outline.algorithm.linear and not own_links
+
+    def prepare(self, world: World) -> None:
+        """Load the kernels where all ranks pass, so that none compiles while another waits for its message."""
+        compiled.prepare(loop.over_perfect_links if self.protocol.perfect else loop.over_imperfect_links)
+        if self.limits_step:
+            self.find_stable_step(world)
+
+    def find_stable_step(self, world: World) -> None:
+        """Rank 0 runs the pilot for all."""
+        if math.isnan(self.stable_step):
+            with world.together():
+                found = stability.stable_step(self.protocol) if world.rank == 0 else math.nan
+            self.stable_step = world.broadcast(found)
 
     def truth(self, world: World) -> Truth | None:
         with world.together():
@@ -107,11 +178,8 @@ class Plan:
     def share(self, agents: range, lanes: range) -> Share:
         return Share(self.seed, agents, self.agents, lanes, self.sizes.block, self.batch_size, self.sizes.chunk)
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The options that are set, as JSON can hold them."""
-        graph = os.fspath(self.graph) if isinstance(self.graph, str | os.PathLike) else "your graph"
-        start = None if self.start is None else self.origin.tolist()
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
-        given |= {"problem": self.model.name, "graph": graph, "start": start}
-        return {name: value for name, value in given.items() if value is not None}
+
+def _algorithm_for(given: Any) -> Algorithm:
+    if isinstance(given, str) and not plugins.is_in_file(given):
+        return ALGORITHMS[options.one_of("algorithm", given, ALGORITHMS)]()
+    return plugins.instance("algorithm", given, Algorithm)  # type: ignore[type-abstract]

@@ -1,25 +1,29 @@
-"""The interface of a method."""
+"""The interface of an estimator."""
 
 import math
-from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array
-from dsgt_mpi.core.stateful import Stateful
+from dsgt_mpi.core.arrays import Array, by_lane
+from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.core.stateful import State
 from dsgt_mpi.regions.distributions import Distribution
 
 
-class Shape(NamedTuple):
-    agents: int
-    dim: int
-    lanes: int
-    horizons: list[int] | None
-    """The iterations of all reports, under the paper's recipe. The automatic one needs none."""
-    batches: int | None
-    decay: float | None
-    """The exponent of the step, under the paper's recipe."""
+class Iterates(NamedTuple):
+    """Some consecutive iterates. How many come at once varies, and must not change the result."""
+
+    path: Array
+    """As (iterate, agent, d, lane). Other estimators read it too, so it must not be changed."""
+    total: Array
+    """Their sum, as (agent, d, lane)."""
+    first: int
+    """How many came before them."""
+
+    @classmethod
+    def of(cls, path: Array, first: int) -> "Iterates":
+        return cls(path, total_of(path), first)
 
 
 class Evidence(NamedTuple):
@@ -30,28 +34,56 @@ class Evidence(NamedTuple):
     """How many are in the average."""
     covariance: Array
     """H⁻¹SH⁻¹, over the number of samples."""
-    law: Distribution
-    corrected: Array | None = None
-    signs: Any = None
+    distribution: Distribution
+    corrected: Array
+    """One Newton step on the sums of all agents."""
 
 
 class Estimate(NamedTuple):
     point: Array
     covariance: Array
-    law: Distribution
+    distribution: Distribution
     window: float = math.inf
     """The typical run of iterates that the covariance rests on."""
 
 
-class Method(Stateful, ABC):
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+class Estimator:
+    """A covariance for each agent's average iterate. Subclass it, and write `start`, `update` and `covariance`.
 
-    def update(self, path: Array, total: Array, count: int) -> None:
-        """Take in iterates (iterate, agent, d, lane) that follow ``count`` earlier ones. ``total`` is their sum."""
+    Arrays hold this rank's agents on their first axis, and replications, called lanes, on their last.
+    Treat each agent and lane on its own, and keep all that changes in the state.
+    """
 
-    @abstractmethod
-    def estimate(self, evidence: Evidence) -> Estimate: ...
+    freedom: float | None = None
+    """The covariance's degrees of freedom, for Hotelling's cut-off. None gives the χ² cut-off."""
+    without_lag = False
+    """Whether `update` gets, in place of each iterate, the point that a full Newton step would have reached.
+
+    Those points have the same mean, but do not remember each other. Only the automatic recipe can give them.
+    """
+
+    def start(self, x: Array) -> State:
+        """Arrays of shape (agent, …, lane), by name, for iterates like x (agent, d, lane). Checkpoints save them."""
+        return {}
+
+    def update(self, state: State, iterates: Iterates) -> None:
+        """Take in new iterates, by changing the state's arrays."""
+
+    def covariance(self, state: State, average: Array, count: int) -> Array:
+        """Of the ``average`` (agent, d, lane) of ``count`` iterates, as (agent, d, d, lane). Changes no state."""
+        raise InputError(f"{type(self).__name__} needs a method covariance(state, average, count)")
+
+    def estimate(self, state: State, evidence: Evidence) -> Estimate:
+        agents, lanes, dim = evidence.average.shape
+        covariance = np.asarray(self.covariance(state, evidence.average.mT, evidence.iterates))
+        require(
+            covariance.shape == (agents, dim, dim, lanes),
+            f"{type(self).__name__}.covariance gave the shape {covariance.shape}, "
+            f"not (agent, d, d, lane) = {(agents, dim, dim, lanes)}",
+        )
+        distribution = Distribution() if self.freedom is None else Distribution("hotelling", self.freedom)
+        # The window is unknown. It is taken to be long enough, but finite, since such a covariance is noisy.
+        return Estimate(evidence.average, by_lane(covariance), distribution, window=evidence.iterates)
 
 
 def total_of(path: Array) -> Array:

@@ -1,67 +1,92 @@
-"""The spread of an agent's batch means. Only the sums between possible batch edges are stored, never the path."""
+"""The spread of an agent's batch means. Only the sums over cells, between possible batch edges, are stored."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array, Indices
 from dsgt_mpi.core.stateful import State
-from dsgt_mpi.estimators.base import Estimate, Evidence, Method, Shape, total_of
+from dsgt_mpi.estimators.base import Estimate, Estimator, Evidence, Iterates, total_of
 from dsgt_mpi.regions.distributions import Distribution
 
+SPARE_BATCHES = 6
+"""Equal batches number d plus this. More would be too short, and fewer make Hotelling's cut-off large."""
+CELLS_IN_A_BATCH = 4
+"""At most, and at least half as many. So batches can be of nearly equal length at any horizon."""
 
-class BatchMeans(Method):
-    """The paper's recipe has the growing batches of (47), and its χ² cut-off.
 
-    The automatic one has a few batches of nearly equal length, and Hotelling's cut-off. They are made of
-    equal cells, which merge in pairs when they run out, so no horizon is needed.
+class GrowingBatches(Estimator):
+    """Equation (47), with the paper's χ² cut-off. The batches depend on the horizon, and on the step's ``decay``."""
+
+    def __init__(self, horizons: list[int], decay: float, batches: int | None) -> None:
+        self.decay, self.batches = decay, batches
+        self.cell_edges = np.unique([0, *(edge for horizon in horizons for edge in self._edges(horizon))])
+
+    def _edges(self, horizon: int) -> list[int]:
+        """The batch before the first edge is dropped."""
+        batches = self.batches or math.ceil(1.5 * horizon ** ((1 - self.decay) / 2))
+        return [round(horizon * (j / (batches + 1)) ** (1 / (1 - self.decay))) for j in range(1, batches + 2)]
+
+    def start(self, x: Array) -> State:
+        return {"cells": np.zeros((len(x), len(self.cell_edges) - 1, *x.shape[1:]))}
+
+    def update(self, state: State, iterates: Iterates) -> None:
+        _add_to_cells(state["cells"], self.cell_edges, iterates)
+
+    def estimate(self, state: State, evidence: Evidence) -> Estimate:
+        edges = self._edges(evidence.iterates)
+        spread, _ = _spread(state["cells"], self.cell_edges, edges)
+        covariance = spread / (len(edges) - 1) / evidence.iterates
+        return Estimate(evidence.average, covariance, Distribution(), window=evidence.iterates / len(edges))
+
+
+class EqualBatches(Estimator):
+    """A few batches of nearly equal length, and Hotelling's cut-off.
+
+    They are made of equal cells, which merge in pairs when they run out, so no horizon is needed.
     """
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
-        self.batches = shape.batches or shape.dim + 6
-        self.edges = np.unique([0, *(edge for horizon in shape.horizons or [] for edge in self._growing(horizon))])
-        cells = len(self.edges) - 1 if shape.horizons else 4 * self.batches
-        self.cells = np.zeros((shape.agents, cells, shape.dim, shape.lanes))
+    without_lag = True
 
-    def state(self) -> State:
-        return {"cells": self.cells}
+    def __init__(self, dim: int, batches: int | None) -> None:
+        self.batches = batches or dim + SPARE_BATCHES
+        self.cells = CELLS_IN_A_BATCH * self.batches
 
-    def _growing(self, horizon: int) -> list[int]:
-        """The edges of (47), after the batch that it drops."""
-        assert self.shape.decay is not None
-        batches = self.shape.batches or math.ceil(1.5 * horizon ** ((1 - self.shape.decay) / 2))
-        return [round(horizon * (j / (batches + 1)) ** (1 / (1 - self.shape.decay))) for j in range(1, batches + 2)]
+    def _cell_length(self, count: int) -> int:
+        return 1 << (max(count - 1, 0) // self.cells).bit_length()
 
-    def _cell_edges(self, count: int) -> Indices:
-        if self.shape.horizons:
-            return self.edges
-        cells = self.cells.shape[1]
-        return np.arange(cells + 1) << (max(count - 1, 0) // cells).bit_length()
+    def start(self, x: Array) -> State:
+        return {"cells": np.zeros((len(x), self.cells, *x.shape[1:]))}
 
-    def update(self, path: Array, total: Array, count: int) -> None:
-        edges, stop = self._cell_edges(count + len(path)), count + len(path)
-        for _ in range(int(edges[1] // self._cell_edges(count)[1]).bit_length() - 1):
-            merged = self.cells[:, ::2] + self.cells[:, 1::2]
-            self.cells[...] = np.concatenate([merged, np.zeros_like(merged)], axis=1)
-        for cell in range(edges.searchsorted(count, "right") - 1, edges.searchsorted(stop)):
-            part = path[max(edges[cell] - count, 0) : edges[cell + 1] - count]
-            self.cells[:, cell] += total if len(part) == len(path) else total_of(part)
+    def update(self, state: State, iterates: Iterates) -> None:
+        cells, length = state["cells"], self._cell_length(iterates.first)
+        while length < self._cell_length(iterates.first + len(iterates.path)):
+            merged = cells[:, ::2] + cells[:, 1::2]
+            cells[...] = np.concatenate([merged, np.zeros_like(merged)], axis=1)
+            length *= 2
+        _add_to_cells(cells, length * np.arange(self.cells + 1), iterates)
 
-    def estimate(self, evidence: Evidence) -> Estimate:
-        count, cell_edges = evidence.iterates, self._cell_edges(evidence.iterates)
-        if self.shape.horizons:
-            wanted = self._growing(count)
-        else:
-            wanted = [*np.round(np.arange(self.batches) * count / self.batches / cell_edges[1]) * cell_edges[1], count]
-        edges = np.unique(wanted)
-        cuts, lengths = cell_edges.searchsorted(edges), np.diff(edges)
-        sums = np.add.reduceat(self.cells[:, : cuts[-1]], cuts[:-1], axis=1).transpose(0, 3, 2, 1)
-        deviations = sums / lengths - sums.sum(axis=-1, keepdims=True) / lengths.sum()
-        spread = (deviations * lengths) @ deviations.mT / count
-        if self.shape.horizons:
-            return Estimate(evidence.average, spread / (len(wanted) - 1), Distribution())
-        freedom = max(len(lengths) - 1, 1)
-        return Estimate(
-            evidence.average, spread / freedom, Distribution("hotelling", freedom), count / (len(lengths) + 1)
-        )
+    def estimate(self, state: State, evidence: Evidence) -> Estimate:
+        count, length = evidence.iterates, self._cell_length(evidence.iterates)
+        starts = length * np.round(np.arange(self.batches) * count / self.batches / length)
+        spread, batches = _spread(state["cells"], length * np.arange(self.cells + 1), [*starts, count])
+        freedom = max(batches - 1, 1)
+        # Without their lag the iterates have no memory, so no window is too short.
+        return Estimate(evidence.average, spread / freedom / count, Distribution("hotelling", freedom), window=count)
+
+
+def _add_to_cells(cells: Array, edges: Indices, iterates: Iterates) -> None:
+    path, total, first = iterates
+    for cell in range(edges.searchsorted(first, "right") - 1, edges.searchsorted(first + len(path))):
+        part = path[max(edges[cell] - first, 0) : edges[cell + 1] - first]
+        cells[:, cell] += total if len(part) == len(path) else total_of(part)
+
+
+def _spread(cells: Array, cell_edges: Indices, batch_edges: Any) -> tuple[Array, int]:
+    """Σ length · (batch mean − mean)(batch mean − mean)ᵀ as (agent, lane, d, d), and the batches that are not empty."""
+    edges = np.unique(batch_edges)
+    cuts, lengths = cell_edges.searchsorted(edges), np.diff(edges)
+    sums = np.add.reduceat(cells[:, : cuts[-1]], cuts[:-1], axis=1).transpose(0, 3, 2, 1)
+    deviations = sums / lengths - sums.sum(axis=-1, keepdims=True) / lengths.sum()
+    return (deviations * lengths) @ deviations.mT, len(lengths)

@@ -1,9 +1,9 @@
-"""One Newton step from the agents' mean iterate, on the sums of all agents. Every agent gets the same region."""
+"""One Newton step on the exact sums of all agents. It is this package's own, and every agent gets the same region."""
 
-from dsgt_mpi.estimators.base import Estimate, Evidence, Method
+from dsgt_mpi.core.stateful import State
+from dsgt_mpi.estimators.base import Estimate, Estimator, Evidence
 
 
-class Corrected(Method):
-    def estimate(self, evidence: Evidence) -> Estimate:
-        assert evidence.corrected is not None
-        return Estimate(evidence.corrected, evidence.covariance, evidence.law)
+class Corrected(Estimator):
+    def estimate(self, state: State, evidence: Evidence) -> Estimate:
+        return Estimate(evidence.corrected, evidence.covariance, evidence.distribution)

@@ -3,26 +3,29 @@
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.stateful import State
 from dsgt_mpi.estimators.base import Estimate, Evidence
+from dsgt_mpi.estimators.batch_means import SPARE_BATCHES
 from dsgt_mpi.estimators.partial_sums import PartialSums
 from dsgt_mpi.regions.distributions import Distribution
 
+USUAL_RUN = 5000
+"""C is such that this many iterates make twice the batches of `EqualBatches`, which then weigh about as much."""
+
 
 class OnlineBatchMeans(PartialSums):
-    """C is such that 5,000 iterates make 2(d + 6) batches, which weigh about as much as those of `BatchMeans`."""
+    def __init__(self, dim: int, decay: float, hotelling: bool) -> None:
+        self.usual_batches, self.power, self.hotelling = 2 * (dim + SPARE_BATCHES), 2 / (1 - decay), hotelling
 
     def lengths(self, count: int) -> Array:
-        power, pace = 2 / (1 - (self.shape.decay or 0.505)), 2 * (self.shape.dim + 6)
-        starts = 5000 * (np.arange(pace * (count / 5000) ** (1 / power) + 1) / pace) ** power
+        batches = self.usual_batches * (count / USUAL_RUN) ** (1 / self.power)
+        starts = USUAL_RUN * (np.arange(batches + 1) / self.usual_batches) ** self.power
         return np.diff(np.unique(np.append(np.minimum(starts, count), count).astype(int)))
 
-    def estimate(self, evidence: Evidence) -> Estimate:
+    def estimate(self, state: State, evidence: Evidence) -> Estimate:
         lengths = self.lengths(evidence.iterates).astype(float)
         weight = lengths @ (lengths + 1) / 2
-        covariance = self.spread(evidence) / (weight * evidence.iterates)
-        if self.shape.horizons:
-            return Estimate(evidence.average, covariance, Distribution())
+        covariance = self.spread(state, evidence) / (weight * evidence.iterates)
         freedom = 6 * weight**2 / (lengths**4).sum()  # Satterthwaite's
-        return Estimate(
-            evidence.average, covariance, Distribution("hotelling", freedom), (lengths**3).sum() / weight / 4
-        )
+        distribution = Distribution("hotelling", freedom) if self.hotelling else Distribution()
+        return Estimate(evidence.average, covariance, distribution, window=(lengths**3).sum() / weight / 4)

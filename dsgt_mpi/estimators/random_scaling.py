@@ -6,7 +6,9 @@ V does not converge to Σ, so its diagonal gives no standard errors; the cut-off
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.stateful import State
 from dsgt_mpi.estimators.base import Estimate, Evidence
+from dsgt_mpi.estimators.batch_means import SPARE_BATCHES
 from dsgt_mpi.estimators.partial_sums import PartialSums
 from dsgt_mpi.regions.distributions import Distribution
 
@@ -15,8 +17,8 @@ class RandomScaling(PartialSums):
     def lengths(self, count: int) -> Array:
         return np.array([count])
 
-    def estimate(self, evidence: Evidence) -> Estimate:
-        covariance = self.spread(evidence) / float(evidence.iterates) ** 3
-        return Estimate(
-            evidence.average, covariance, Distribution("random-scaling"), evidence.iterates / (self.shape.dim + 7)
-        )
+    def estimate(self, state: State, evidence: Evidence) -> Estimate:
+        covariance = self.spread(state, evidence) / float(evidence.iterates) ** 3
+        # V's smallest direction rests on wiggles about as short as one of d + 6 equal batches.
+        window = evidence.iterates / (covariance.shape[-1] + SPARE_BATCHES + 1)
+        return Estimate(evidence.average, covariance, Distribution("random-scaling"), window)

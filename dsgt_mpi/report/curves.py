@@ -64,7 +64,9 @@ def coverage(by_panel: Mapping[str, Mapping[str, Sequence[Share]]], against: str
     return with_legend(figure)
 
 
-def coverage_by_setting(curves: Mapping[str, Sequence[Share]], settings: Sequence[str], level: float, title: str) -> Figure:
+def coverage_by_setting(
+    curves: Mapping[str, Sequence[Share]], settings: Sequence[str], level: float, title: str
+) -> Figure:
     """A line for each of ``settings``, which the points' ``x`` name."""
     height = min(1.2 + 0.13 * len(settings) * (len(curves) + 1), 60)
     figure = Figure(figsize=(5 + 0.075 * max(map(len, settings)), height), layout="constrained")
@@ -80,7 +82,9 @@ def coverage_by_setting(curves: Mapping[str, Sequence[Share]], settings: Sequenc
     left.set_yticks(range(len(settings)), [plain(setting) for setting in settings])
     left.set(xlabel=COVERAGE_LABEL, ylim=(len(settings) - 0.5, -0.5))
     left.set_title(plain(title), size="medium")
-    right.set(xlabel="flagged, %", xlim=(0, _flagged_limits([point for curve in curves.values() for point in curve])[1]))
+    right.set(
+        xlabel="flagged, %", xlim=(0, _flagged_limits([point for curve in curves.values() for point in curve])[1])
+    )
     for axis in (left, right):
         axis.spines[["top", "right"]].set_visible(False)
     return with_legend(figure)

@@ -5,7 +5,7 @@ files by their digests. Only after that are the older files removed, so a kill a
 """
 
 import hashlib
-import os
+import math
 import re
 import sys
 import time
@@ -23,7 +23,9 @@ from dsgt_mpi.core.errors import InputError, StoppedError, require
 from dsgt_mpi.core.stateful import SHARED, State
 from dsgt_mpi.engine.cohort import Cohort
 from dsgt_mpi.engine.plan import Plan
+from dsgt_mpi.studies import format_1
 from dsgt_mpi.studies.manifest import FORMAT, MANIFEST, Manifest, damaged, read_manifest
+from dsgt_mpi.studies.settings import SaveOptions
 
 LEDGER = "ledger."
 FINGERPRINTS = 20
@@ -43,19 +45,12 @@ def _digest(path: Path) -> str:
 class Checkpoint(ExitStack):
     """Without a folder, this saves nothing. ``ledger`` holds rank 0's outcomes so far, and is restored in place."""
 
-    def __init__(
-        self,
-        folder: str | os.PathLike[str] | None,
-        every: float,
-        plan: Plan,
-        network: Network,
-        job: dict[str, Any],
-        ledger: State,
-    ) -> None:
+    def __init__(self, given: SaveOptions, plan: Plan, network: Network, job: dict[str, Any], ledger: State) -> None:
         super().__init__()
         self.network, self.world, self.ledger = network, network.world, ledger
         self.manifest = Manifest(FORMAT, {})
-        self.active, self.folder = folder is not None, Path(folder or "")
+        self.loaded: State = {}
+        self.active = given.checkpoint is not None
         self.world.agree(job | {"checkpoint": self.active})
         if not self.active:
             return
@@ -63,27 +58,34 @@ class Checkpoint(ExitStack):
             unless_opened.push(self)
             self.enter_context(signals.noting(True))
             with self.world.together():
-                self.every, self.saved_at = options.between("save_every", every, 0), time.monotonic()
+                self.folder = files.as_path("checkpoint", given.checkpoint)
+                self.every, self.saved_at = options.between("save_every", given.save_every, 0), time.monotonic()
                 files.make_folder(self.folder)
-                some = [agent for agent in network.hosted if agent % -(-plan.agents // FINGERPRINTS) == 0]
-                prints = "".join(plan.model.fingerprint(agent, plan.agents) for agent in some)
-            problem = hashlib.sha256("".join(self.world.allgather(prints)).encode()).hexdigest()[:16]
-            sizes = [plan.sizes.block, plan.sizes.wave, plan.sizes.chunk]  # the random streams depend on them
+            identity = {"problem": self._fingerprint(plan), "graph": plan.weights.digest}
             with self.world.together():
                 if self.world.rank == 0:
-                    identity = {"problem": problem, "graph": plan.weights.digest, "sizes": sizes}
                     self.manifest = self._open(job | plan.settings | identity)
             self.manifest = self.world.broadcast(self.manifest)
             with self.world.together():
-                self.loaded = self._read() if self.manifest.save else {}
+                if self.manifest.save:
+                    self.loaded = self._read()
             unless_opened.pop_all()
 
-    def _open(self, settings: dict[str, Any]) -> Manifest:
-        from filelock import FileLock, Timeout
+    @property
+    def lanes(self) -> int:
+        """The replications of the saved wave that `resume` will bring back, if any."""
+        return self.loaded["path_sum"].shape[-1] if self.loaded else 0
 
+    def _fingerprint(self, plan: Plan) -> str:
+        spacing = math.ceil(plan.agents / FINGERPRINTS)
+        with self.world.together():
+            own = [plan.model.fingerprint(agent, plan.agents) for agent in self.network.hosted if agent % spacing == 0]
+        return hashlib.sha256("".join(self.world.allgather("".join(own))).encode()).hexdigest()[:16]
+
+    def _open(self, settings: dict[str, Any]) -> Manifest:
         try:
-            self.enter_context(FileLock(self.folder / ".lock", timeout=LOCK_WAIT))
-        except Timeout:
+            self.enter_context(files.lock(self.folder / ".lock", wait=LOCK_WAIT))
+        except BlockingIOError:
             raise InputError(f"another job is using the checkpoint in {self.folder}") from None
         return read_manifest(self.folder, settings)
 
@@ -118,14 +120,19 @@ class Checkpoint(ExitStack):
             return
         with self.world.together():
             for cohort in cohorts:
-                keys = cohort.state().keys()  # refuses a stream that has no state
-                if self.loaded:
-                    require(keys == self.loaded.keys(), f"the checkpoint in {self.folder} needs another dsgt-mpi")
-                    first = cohort.lanes.start - self.manifest.finished
-                    cohort.restore(
-                        {key: array[..., first : first + len(cohort.lanes)] for key, array in self.loaded.items()}
-                    )
-                    cohort.iterations = self.manifest.iterations
+                names = cohort.state().keys()  # refuses a stream that has no state
+                if not self.loaded:
+                    continue
+                first = cohort.lanes.start - cohorts[0].lanes.start
+                saved = {name: array[..., first : first + len(cohort.lanes)] for name, array in self.loaded.items()}
+                cohort.iterations = self.manifest.iterations
+                if self.manifest.format == 1:
+                    format_1.restore(cohort, self.network, saved)
+                    continue
+                require(
+                    names == saved.keys(), f"the checkpoint in {self.folder} has another algorithm's or method's state"
+                )
+                cohort.restore(saved)
         self.loaded = {}
         if not self.manifest.seal:
             self._commit(self.manifest)
@@ -157,9 +164,8 @@ class Checkpoint(ExitStack):
         path = self._file(self.manifest.save + 1, self.world.rank)
         with self.world.together():
             states = [cohort.state() for cohort in cohorts]
-            arrays: dict[str, Any] = (
-                {key: np.concatenate([state[key] for state in states], axis=-1) for key in states[0]} if states else {}
-            )
+            names = states[0] if states else []
+            arrays: dict[str, Any] = {name: np.concatenate([state[name] for state in states], -1) for name in names}
             if self.world.rank == 0:
                 arrays |= {LEDGER + name: array for name, array in self.ledger.items()}
             with files.replacing(path) as file:

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.studies import format_1
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "checkpoint.json"
-DERIVED = ("graph", "problem", "sizes")
+DERIVED = ("graph", "problem")
 """Settings that others change too, such as a random graph by its seed, and so are blamed last."""
 
 
@@ -36,6 +37,15 @@ def damaged(folder: Path, cause: str) -> InputError:
     return InputError(f"the checkpoint in {folder} is damaged ({cause}); restore a copy, or choose another folder")
 
 
+def saved_settings(folder: Any) -> dict[str, Any]:
+    """Those of the save in this folder, unchecked; empty if there is none that can be read."""
+    try:
+        manifest = msgspec.json.decode(Path(folder, MANIFEST).read_bytes(), type=Manifest)
+    except (OSError, TypeError, ValueError, RecursionError):  # `read_manifest` will say what is wrong
+        return {}
+    return manifest.settings if manifest.save else {}
+
+
 def read_manifest(folder: Path, settings: dict[str, Any]) -> Manifest:
     """The folder's manifest, if it is whole and of these settings; a new one if nothing is saved."""
     path = folder / MANIFEST
@@ -46,17 +56,19 @@ def read_manifest(folder: Path, settings: dict[str, Any]) -> Manifest:
     try:
         content = msgspec.json.decode(path.read_bytes(), type=dict)
         version = content.get("format", FORMAT)
-        require(version == FORMAT, f"the checkpoint in {folder} has format {version}; upgrade dsgt-mpi to read it")
+        require(version in (1, FORMAT), f"the checkpoint in {folder} has format {version}; upgrade dsgt-mpi to read it")
         manifest = msgspec.convert(content, Manifest)
-    except (OSError, msgspec.MsgspecError) as error:
+    except (OSError, msgspec.MsgspecError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST}: {error}") from None
     if manifest != manifest.sealed():
         raise damaged(folder, f"{MANIFEST} has been changed")
     if not manifest.save:
         return Manifest(FORMAT, settings)
+    if manifest.format == 1:
+        manifest.settings = format_1.settings(manifest.settings)
     for key in sorted(manifest.settings | settings, key=DERIVED.__contains__):
         then, now = manifest.settings.get(key), settings.get(key)
-        detail = f"another {key}" if key in DERIVED[:2] else f"{key} {then}, not {now}"
+        detail = f"another {key}" if key in DERIVED else f"{key} {then}, not {now}"
         require(
             then == now,
             f"the checkpoint in {folder} is of other settings: it has {detail}; "

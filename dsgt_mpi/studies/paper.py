@@ -1,22 +1,21 @@
 """The paper's experiment: Table 1 and Figures 1 to 3."""
 
-import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.comm.world import connect
 from dsgt_mpi.core import files
 from dsgt_mpi.core.arrays import Array
-from dsgt_mpi.engine.plan import Options
+from dsgt_mpi.core.declared import takes
 from dsgt_mpi.regions.region import Region
 from dsgt_mpi.report.result import count
 from dsgt_mpi.report.tables import Table
 from dsgt_mpi.studies.coverage import study
 from dsgt_mpi.studies.coverage_result import CoverageResult
+from dsgt_mpi.studies.settings import PaperOptions, StudyOptions
 from dsgt_mpi.studies.tally import AGENTS
 
 if TYPE_CHECKING:
@@ -123,30 +122,20 @@ class PaperResult(CoverageResult):
                 figure.savefig(file, format="png", dpi=150)
 
 
-def paper(
-    *,
-    out: str | os.PathLike[str] | None = None,
-    iterations: int | Iterable[int] = tuple(PUBLISHED),
-    replications: int = 500,
-    seed: int = 0,
-    level: float = 0.95,
-    checkpoint: str | os.PathLike[str] | None = None,
-    save_every: float = 60.0,
-    comm: Any = None,
-    timeout: float = DEFAULT_TIMEOUT,
-) -> PaperResult:
+@takes(PaperOptions)
+def paper(given: PaperOptions) -> PaperResult:
     """Run the experiment. With ``out``, write the table and the figures in that folder."""
-    with connect(comm, timeout) as world:
+    out = given.out
+    with connect(given.comm, given.timeout) as world:
         writes = out is not None and world.rank == 0
         with world.together():
             if writes:
                 files.make_folder(Path(out or ""))
                 for name in ("table1.json", "table1.txt", "figure1.png", "figure2.png", "figure3.png"):
                     files.check_writable(Path(out or "", name))
-        setting = Options(problem="ridge:high=2", agents=20, recipe="paper", seed=seed, level=level)
-        result = PaperResult(
-            **vars(study(setting, iterations, replications, checkpoint, save_every, comm, timeout, DENSITY_RUNS))
-        )
+        chosen = {name: value for name, value in vars(given).items() if name != "out"}
+        setting = StudyOptions(problem="ridge:high=2", agents=20, recipe="paper", **chosen)
+        result = PaperResult(**vars(study(setting, DENSITY_RUNS)))
         with world.together():
             if writes:
                 result.write(Path(out or ""))

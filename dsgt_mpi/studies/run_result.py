@@ -14,6 +14,7 @@ from dsgt_mpi.regions.flags import REASONS, Flag
 from dsgt_mpi.regions.region import Region
 from dsgt_mpi.report.result import Result, count
 from dsgt_mpi.report.tables import Table, coefficients
+from dsgt_mpi.studies.recorder import Trace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +39,7 @@ class Regions:
             return np.concatenate([arrays[0], *(array[1:] for array in arrays[1:])])[:, 0]
 
         estimates = [finding.estimate for finding in by_rank]
-        name, freedom = estimates[0].law.name, estimates[0].law.freedom
+        name, freedom = estimates[0].distribution.name, estimates[0].distribution.freedom
         return cls(
             joined([estimate.point for estimate in estimates]),
             joined([estimate.covariance for estimate in estimates]),
@@ -51,15 +52,6 @@ class Regions:
         lists: list[Any] = [self.estimates, self.covariances, self.flags]
         estimate, covariance, flag = (values[position % len(values)] for values in lists)
         return estimate, covariance, REASONS.get(Flag[flag.upper()])
-
-
-@dataclass
-class Trace:
-    iterations: list[int]
-    mean: Array
-    """The agents' mean iterate."""
-    disagreement: Array
-    """Their root mean square distance from it."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -79,10 +71,21 @@ class RunResult(Result):
     solution: Array | None
     methods: dict[str, Regions]
     trace: Trace
+    bytes_sent: int | None = None
+    """Between all agents, consensus included."""
+    recursion_bytes: int | None = None
+    delivered: float = 1.0
+    """The share of the recursion's messages that arrived."""
+    dependent: bool = False
+    """Whether the samples showed dependence, so that the plug-in covariance is a long-run one."""
+    effective_samples: float | None = None
+    """How many independent samples, over all agents, would be as informative."""
 
     @classmethod
     def of(cls, methods: dict[str, Regions], **fields: Any) -> "RunResult":
         estimate, covariance, reason = next(iter(methods.values())).entry(1)
+        if fields["settings"]["recipe"] == "paper":  # its verdict warns, and its numbers stay the paper's
+            reason = None
         covariance = np.full_like(covariance, np.nan) if reason else covariance
         first = {"estimate": estimate, "std_error": np.sqrt(np.abs(diagonal(covariance))), "covariance": covariance}
         return cls(methods=methods, converged=not reason, **first, **fields)  # type: ignore[arg-type]
@@ -94,7 +97,7 @@ class RunResult(Result):
         named = {"average": 0, "first": 1}
         position = named[agent] if agent in named else 1 + options.whole("agent", agent, 0, self.layout.agents - 1)
         estimate, covariance, reason = self.methods[method].entry(position)
-        if reason:
+        if reason and self.settings["recipe"] != "paper":
             raise NoRegionError(f"No {method} region after {count(self.iterations, 'iteration')}: {reason}.")
         return Region(self.terms, estimate, covariance, self.settings["level"], self.methods[method].law)
 
@@ -118,8 +121,30 @@ class RunResult(Result):
         if isinstance(first, str):
             return first
         if self.settings["recipe"] == "paper":
-            return "The paper's recipe did not diverge. It makes no other check, and its regions can cover too seldom."
-        return f"The run supports a {100 * first.level:g}% region."
+            return self._paper_verdict()
+        supported = f"The run supports a {100 * first.level:g}% region."
+        if not self.dependent or self.effective_samples is None:
+            return supported
+        samples = self.iterations * self.settings["batch_size"] * self.layout.agents
+        return (
+            f"{supported} The samples are dependent, so H⁻¹SH⁻¹ uses their long-run covariance: these {samples:,} "
+            f"are worth about {self.effective_samples:,.0f} independent ones."
+        )
+
+    def _paper_verdict(self) -> str:
+        method, regions = next(iter(self.methods.items()))
+        flag = regions.flags[1]
+        if flag == "transient":
+            return (
+                f"Do not trust the {method} region: the agent's average is far from where the run's own gradients "
+                "point. Use recipe auto, or a nearer start, a longer step or more iterations."
+            )
+        if flag != "none":
+            return f"Do not trust the {method} region: it is far smaller than H⁻¹SH⁻¹ implies."
+        return (
+            "The paper's recipe did not diverge, and its average is not plainly far off. It takes the samples to be "
+            "independent, and its regions can cover too seldom."
+        )
 
     def sections(self) -> list[Table | str]:
         sections: list[Table | str] = [

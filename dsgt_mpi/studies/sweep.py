@@ -5,12 +5,14 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dsgt_mpi.comm.world import DEFAULT_TIMEOUT, connect
+from dsgt_mpi.core.declared import declared
 from dsgt_mpi.core.errors import require
 from dsgt_mpi.engine.plan import Plan
 from dsgt_mpi.report.result import Result, count
 from dsgt_mpi.report.tables import Table
 from dsgt_mpi.studies.coverage import coverage
 from dsgt_mpi.studies.coverage_result import HEADER, Row, judge
+from dsgt_mpi.studies.settings import StudyOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +73,7 @@ def sweep(*, comm: Any = None, timeout: float = DEFAULT_TIMEOUT, **given: Any) -
         with world.together():
             require(choices, "a list to sweep over is empty")
         for setting in settings:
-            Plan.agreed(world, {name: setting[name] for name in setting.keys() - {"iterations", "replications"}})  # type: ignore[arg-type]
+            Plan.agreed(world, declared(StudyOptions, **setting))
 
     results, rows = [coverage(comm=comm, timeout=timeout, **setting) for setting in settings], []
     for choice, result in zip(choices, results, strict=True):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dsgt_mpi.comm.network import Network, Traffic
+from dsgt_mpi.comm.network import Network
 from dsgt_mpi.core.errors import require
 from dsgt_mpi.core.linalg import invert, quadratic
 from dsgt_mpi.core.stateful import State
@@ -47,8 +47,8 @@ class Tally:
     @np.errstate(all="ignore")
     def add(self, horizon: int, cohort: Cohort) -> None:
         plan, h, lanes = self.plan, self.horizons.index(horizon), slice(cohort.lanes.start, cohort.lanes.stop)
-        self.ledger["disagreement"][h, lanes] = cohort.tracker.spread(self.network)[1]
-        for m, ((point, covariance, law, _), flags) in enumerate(cohort.report(self.network, 1, Traffic()).values()):
+        self.ledger["disagreement"][h, lanes] = cohort.spread(self.network)[1]
+        for m, ((point, covariance, law, _), flags) in enumerate(cohort.report(self.network, 1).findings.values()):
             precision, error = invert(covariance)[0], point - self.truth.solution
             cutoff = np.broadcast_to(law.cutoff(plan.level, plan.dim), flags.shape)
             outcome = {

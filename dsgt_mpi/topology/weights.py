@@ -1,9 +1,7 @@
-"""Mixing weights on a graph, checked against the paper's Assumption 3."""
+"""A fixed graph with its mixing weights, checked to connect all agents."""
 
 import hashlib
-import os
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,142 +9,115 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from dsgt_mpi.core import options
+from dsgt_mpi.core.arrays import Array, Indices
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.topology import graphs
+from dsgt_mpi.topology.arrows import Arrows, arrows_of
+from dsgt_mpi.topology.spectrum import disagreement_modes
+from dsgt_mpi.topology.trees import NoPathError, trees_of
 
-MAX_AGENTS = 100_000
-AS_GRAPH = "give edges or an adjacency matrix as networkx.Graph(…)"
-DENSE_AGENTS = 1_000
-"""Up to this size the whole spectrum is computed; above it, only the two ends."""
+DENSE_TABLE = 1_000
+"""Up to this many agents, a table of all pairs is small, and much faster to look things up in."""
 
 
 class Weights:
-    """A doubly stochastic matrix on a connected, undirected graph."""
+    changing = False
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
-        matrix.eliminate_zeros()
+    def __init__(self, agents: int, arrows: Arrows, waits: Array | None = None) -> None:
+        """``waits`` is as in `trees_of`."""
+        self.agents, self.arrows, self.waits = agents, arrows, waits
+        self.possible = arrows.sender, arrows.receiver
+        """Every arrow that can ever carry a message, in the order of `Arrows`."""
+        try:
+            self.trees = trees_of(agents, arrows.sender, arrows.receiver, waits)
+        except NoPathError as error:
+            raise InputError(f"{self._unconnected()}: {error}") from None
+
+    def _unconnected(self) -> str:
+        return "the graph is not strongly connected" if self.directed else "the graph is disconnected"
+
+    def messages(self, first: int, count: int) -> tuple[Indices, Arrows]:
+        """Those of ``count`` rounds from ``first``, and the round of each."""
+        rounds = np.arange(first, first + count).repeat(len(self.arrows.sender))
+        return rounds, Arrows._make(np.tile(part, count) for part in self.arrows)
+
+    def places(self, sender: Indices, receiver: Indices) -> Indices:
+        """Each sender's position among all that its receiver can ever hear."""
+        return self._place_table[receiver, sender] - 1
+
+    @cached_property
+    def _place_table(self) -> Any:
+        sender, receiver = self.possible
+        place = np.arange(len(sender)) - receiver.searchsorted(receiver)
+        table = sparse.csr_array((place + 1, (receiver, sender)), shape=(self.agents, self.agents))
+        return table.toarray() if self.agents <= DENSE_TABLE else table
+
+    def _matrix(self, weights: Array, stochastic_axis: int) -> sparse.csr_array:
+        places = self.arrows.receiver, self.arrows.sender
+        links = sparse.csr_array((weights, places), shape=(self.agents, self.agents))
+        matrix = sparse.csr_array(links + sparse.diags_array(1 - links.sum(axis=stochastic_axis)))
         matrix.sort_indices()
-        self.matrix = matrix
-        self.agents: int = matrix.shape[0]
-        require(np.isfinite(matrix.data).all() and (matrix.data > 0).all(), "weights must be finite and not negative")
-        for axis, line in enumerate(["column", "row"]):
-            sums = matrix.sum(axis=axis)
-            worst = np.abs(sums - 1).argmax()
-            require(
-                abs(sums[worst] - 1) < 1e-9,
-                f"the weights are not doubly stochastic: {line} {worst} sums to {sums[worst]:.10g}, not 1; {AS_GRAPH}",
-            )
-        one_way = ((matrix > 0) > (matrix.T > 0)).tocoo()
-        if one_way.nnz:
-            raise InputError(
-                f"the graph is directed: agent {one_way.row[0]} weighs agent {one_way.col[0]}, but not the reverse"
-            )
-        self.tree = self._spanning_tree()
-        require(
-            matrix.diagonal().any() or self.gap > 1e-12,
-            "the weights never mix: values only swap between agents; give some agent weight on itself",
-        )
-        require(matrix.nnz == 1 or matrix.data.max() < 1 - 1e-12, "the weights never mix: an agent has a weight of 1")
+        return matrix
 
-    def neighbours(self, agent: int) -> NDArray[np.int64]:
-        """Includes the agent itself, where it has weight."""
-        return self.matrix.indices[self.matrix.indptr[agent] : self.matrix.indptr[agent + 1]]
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """The paper's W, or push-pull's R. Its rows add up to 1."""
+        return self._matrix(self.arrows.pull, 1)
 
-    def _spanning_tree(self) -> list[list[tuple[int, int]]]:
-        """The (parent, child) edges at each distance from agent 0."""
-        reached = np.arange(self.agents) == 0
-        levels, frontier = [], [0]
-        while frontier:
-            level = []
-            for parent in frontier:
-                near = self.neighbours(parent)
-                level += [(parent, int(child)) for child in near[~reached[near]]]
-                reached[near] = True
-            levels.append(level)
-            frontier = [child for _, child in level]
-        require(reached.all(), f"the graph is disconnected: no path joins agent 0 and agent {reached.argmin()}")
-        return levels[:-1]
+    @cached_property
+    def push_matrix(self) -> sparse.csr_array:
+        """W again, or push-pull's C. Its columns add up to 1."""
+        if np.array_equal(self.arrows.pull, self.arrows.push):
+            return self.matrix
+        return self._matrix(self.arrows.push, 0)
+
+    @cached_property
+    def directed(self) -> bool:
+        sender, receiver, *_ = self.arrows
+        return not np.array_equal(receiver * self.agents + sender, np.sort(sender * self.agents + receiver))
+
+    @cached_property
+    def symmetric(self) -> bool:
+        """Whether both ends of every link give it the same weight, in every round."""
+        return bool(abs(self.matrix - self.matrix.T).max() < 1e-12)
 
     @cached_property
     def edges(self) -> graphs.Pairs:
-        return np.column_stack(sparse.triu(self.matrix, 1).nonzero())
+        """As (sender, receiver); a link of an undirected graph stands once."""
+        pairs = np.column_stack([self.arrows.receiver, self.arrows.sender])
+        return pairs[:, ::-1] if self.directed else pairs[pairs[:, 0] < pairs[:, 1]]
 
     @cached_property
     def eigenvalues(self) -> NDArray[np.complex128]:
-        """Those that govern disagreement: all but the 1, or for a large graph the two extremes."""
-        symmetric = abs(self.matrix - self.matrix.T).max() < 1e-12
-        if self.agents <= DENSE_AGENTS:
-            values = (np.linalg.eigvalsh if symmetric else np.linalg.eigvals)(self.matrix.toarray())
-        else:
-            require(symmetric, f"weights on more than {DENSE_AGENTS:,} agents must be symmetric")
-            values = self._spectrum_ends()
-        return np.sort_complex(values)[:-1]
-
-    def _spectrum_ends(self) -> NDArray[np.float64]:
-        from scipy.sparse.linalg import eigsh
-
-        common = {"v0": np.random.default_rng(0).random(self.agents), "return_eigenvectors": False}
-        if len(self.tree) < 30:
-            return np.array([1, *np.sort(eigsh(self.matrix, 3, which="BE", tol=1e-6, **common))[:2]])
-        # On long thin graphs the top eigenvalues crowd together, but factorising is cheap.
-        top = eigsh(self.matrix.tocsc(), 2, sigma=1 + 1e-9, tol=1e-6, **common)
-        return np.concatenate([top, eigsh(self.matrix, 1, which="SA", tol=1e-3, **common)])
+        """Those that govern disagreement: all but the 1, or for a large graph the extremes."""
+        return disagreement_modes(self.matrix)
 
     @cached_property
     def gap(self) -> float:
-        """The spectral gap: one round of mixing removes at least this share of any disagreement."""
+        """The spectral gap: one round of mixing removes about this share of the slowest disagreement."""
         return float(1 - np.abs(self.eigenvalues).max(initial=0))
 
     @cached_property
-    def stable_step(self) -> float:
-        """The largest step × curvature s at which every root of (z − λ)² + s (z − 1) is inside the unit circle.
-
-        For real eigenvalues that is (1 + λ)²/2 at the smallest.
-        """
-        values, low, high = self.eigenvalues, 0.0, 2.0
-        for _ in range(40):
-            s = (low + high) / 2
-            spread = np.sqrt(s * (s / 4 + 1 - values))
-            stable = (np.abs([values - s / 2 + spread, values - s / 2 - spread]) < 1 + 1e-12).all()
-            low, high = (s, high) if stable else (low, s)
-        return low
-
-    @cached_property
     def digest(self) -> str:
+        """Checkpoints store it."""
         return hashlib.sha256(self.edges.astype(np.int64).tobytes() + self.matrix.data.tobytes()).hexdigest()[:16]
 
 
-def metropolis(pairs: graphs.Pairs, agents: int) -> Weights:
-    """Equation (55)."""
-    i, j = pairs[pairs[:, 0] != pairs[:, 1]].T
-    i, j = sparse.csr_array((np.ones(2 * len(i)), (np.r_[i, j], np.r_[j, i])), shape=(agents, agents)).nonzero()
-    degree = np.bincount(i, minlength=agents)
-    links = sparse.csr_array((1 / (1 + np.maximum(degree[i], degree[j])), (i, j)), shape=(agents, agents))
-    return Weights(sparse.csr_array(links + sparse.diags_array(1 - links.sum(axis=1))))
-
-
-def weights_for(graph: Any, agents: int | None, seed: int, default_agents: int = 20) -> Weights:
-    """Weights from a graph's name, an edge-list file, a NetworkX graph or a matrix. All but a name set the size."""
+def weights_for(given: Any, agents: int | None, seed: int, default_agents: int = 20, equal: bool = False) -> Weights:
+    """Of any fixed graph that `graph_for` takes. ``equal`` is as in `arrows_of`."""
     if agents is not None:
-        options.whole("agents", agents, 1, MAX_AGENTS)
-    if graphs.is_named(graph):
-        agents = agents or default_agents
-        return metropolis(graphs.named(graph, agents, seed), agents)
-    if isinstance(graph, str | os.PathLike):
-        pairs = graphs.from_file(Path(graph))
-        require(pairs.min() == 0, f"{graph} gives agent 0 no edge, so the graph is disconnected; agents count from 0")
-        size = int(pairs.max()) + 1
-    elif hasattr(graph, "is_directed"):
-        pairs, size = graphs.from_networkx(graph), len(graph)
-    else:
-        try:
-            matrix = sparse.csr_array(graph if sparse.issparse(graph) else np.asarray(graph), dtype=float, copy=True)
-        except (TypeError, ValueError):
-            raise InputError("graph must be a name, an edge-list file, a NetworkX graph or a weight matrix") from None
-        pairs, size = None, matrix.shape[0]
+        options.whole("agents", agents, 1, graphs.MAX_AGENTS)
+    graph = graphs.graph_for(given, agents, seed, default_agents)
+    require(agents in (None, graph.agents), f"the graph joins {graph.agents} agents, but there are {agents}")
+    weights = Weights(graph.agents, arrows_of(graph, equal))
+    if graph.weights is not None:
+        weights.matrix = graph.weights
         require(
-            matrix.shape == (size, size), f"the weight matrix must be square, not of shape {matrix.shape}; {AS_GRAPH}"
+            graph.weights.diagonal().any() or weights.gap > 1e-12,
+            "the weights never mix: values only swap between agents; give some agent weight on itself",
         )
-    options.whole("the graph's number of agents", size, 1, MAX_AGENTS)
-    require(agents in (None, size), f"the graph joins {size} agents, but there are {agents}")
-    return Weights(matrix) if pairs is None else metropolis(pairs, size)
+        require(
+            graph.agents == 1 or graph.weights.data.max() < 1 - 1e-12,
+            "the weights never mix: an agent has a weight of 1",
+        )
+    return weights

@@ -9,7 +9,6 @@ import numpy as np
 
 from dsgt_mpi.comm import threads
 from dsgt_mpi.comm.network import Network
-from dsgt_mpi.core import compiled
 from dsgt_mpi.engine.auto import AutoCohort
 from dsgt_mpi.engine.cohort import Cohort
 from dsgt_mpi.engine.paper import PaperCohort
@@ -18,7 +17,7 @@ from dsgt_mpi.engine.plan import Plan
 T = TypeVar("T")
 
 
-class Crew(ExitStack):
+class Scheduler(ExitStack):
     """In one process each block of replications is a cohort, and threads share them out.
 
     Under MPI a whole wave is one cohort, so that a round is one message.
@@ -27,12 +26,12 @@ class Crew(ExitStack):
     def __init__(self, plan: Plan, network: Network, work: int) -> None:
         """``work`` is the job's replications times its iterations."""
         super().__init__()
-        compiled.prepare()
+        plan.prepare(network.world)
         # Once glibc has freed a block this large, it reuses smaller ones and does not fault in new pages: mallopt(3).
         np.empty(30 * 2**20, np.uint8)
         self.plan, self.network = plan, network
         spread = self.enter_context(threads.mapping(network.world))
-        self.map: threads.Map = spread if plan.model.compiled and plan.sizes.wave > plan.sizes.block else map
+        self.map: threads.Map = spread if plan.in_threads and plan.sizes.wave > plan.sizes.block else map
         self.bar: Any = None
         if network.world.rank == 0 and sys.stderr.isatty():
             from tqdm import tqdm
@@ -43,10 +42,9 @@ class Crew(ExitStack):
     def cohorts(self, lanes: range, horizons: list[int]) -> list[Cohort]:
         plan, world = self.plan, self.network.world
         groups = plan.share(self.network.hosted, lanes).blocks() if world.size == 1 else [lanes]
+        kind = AutoCohort if plan.recipe.warms_up else PaperCohort
         with world.together():
-            return [
-                (PaperCohort if plan.paper else AutoCohort)(plan, self.network, group, horizons) for group in groups
-            ]
+            return [kind(plan, self.network, group, horizons) for group in groups]
 
     def each(self, function: Callable[[Cohort], T], cohorts: Sequence[Cohort]) -> list[T]:
         return list(self.map(function, cohorts))

@@ -1,0 +1,201 @@
+"""How a cohort's messages get to the neighbours: which arrive, what the links remember, and what it all costs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.core.arrays import Array, aligned
+from dsgt_mpi.core.stateful import State, Stateful
+from dsgt_mpi.engine import imperfect
+from dsgt_mpi.engine.imperfect import ARRIVED, BYTES, DUE, Links, Timetable
+from dsgt_mpi.engine.mixing import Mixing, mix
+from dsgt_mpi.engine.outline import MEAN, MIX, SHARE, Outline
+from dsgt_mpi.topology import chance
+from dsgt_mpi.topology.faults import Faults
+from dsgt_mpi.topology.weights import Weights
+
+TIMETABLE_FATES = 2**20
+"""A timetable covers so few rounds that it has at most about this many (message, lane) pairs, and stays in cache."""
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """An algorithm on a network."""
+
+    outline: Outline
+    weights: Weights
+    faults: Faults
+    robust: bool
+    """Whether lost shares are made up for and only changes are quantised, or the algorithm runs as it is written."""
+
+    @cached_property
+    def perfect(self) -> bool:
+        uses_links = any(kind != MEAN for kind in self.outline.kinds)
+        return not (uses_links and (self.weights.changing or self.faults.models))
+
+    @cached_property
+    def running_sums(self) -> bool:
+        return self.robust and SHARE in self.outline.kinds and bool(self.faults.loses or self.faults.noise)
+
+    @cached_property
+    def public_copies(self) -> bool:
+        return self.robust and self.faults.shortens and not self.perfect
+
+    @cached_property
+    def catches_up(self) -> bool:
+        """Whether a receiver can miss changes to a public copy."""
+        return self.public_copies and bool(self.faults.blocking or self.weights.changing)
+
+    @cached_property
+    def places(self) -> int:
+        """How many links each agent keeps a memory for."""
+        if not (self.running_sums or self.catches_up):
+            return 0
+        return int(np.bincount(self.weights.possible[1], minlength=1).max())
+
+    def treated_as(self, kind: int) -> int:
+        """As Algorithm 1 is written, one W serves for x and y: the weight of a lost message stays with the receiver."""
+        one_matrix = not (self.robust or self.weights.directed or self.outline.algorithm.equal_weights)
+        return MIX if kind == SHARE and one_matrix else kind
+
+
+class Delivery(Stateful):
+    def __init__(self, protocol: Protocol, network: Network, lanes: range, precision: Array) -> None:
+        """``precision`` (d, lane) is as in `Links`, and may change in place."""
+        self.protocol, self.lanes = protocol, lanes
+        faults, agents, messages = protocol.faults, len(network.hosted), len(protocol.outline.kinds)
+        dim, places = len(precision), protocol.places
+        self.mixing = Mixing.of(network)
+        self.tallies = np.zeros((agents, 3, len(lanes)))
+        """The first agent's holds all that this rank has counted. Their sum over all agents is the total."""
+        quantiles = 2**imperfect.QUANTILE_BITS if faults.noise else 0
+        self.links = Links(
+            period=faults.period,
+            bits=faults.bits,
+            noise=faults.noise,
+            quantiles=special.ndtri((np.arange(quantiles) + 0.5) / max(quantiles, 1)),
+            size=float(faults.size(dim)),
+            hears_itself=protocol.robust and protocol.outline.algorithm.two_way,
+            agent_keys=chance.key(faults.seed, "message", np.r_[network.hosted, network.ghosts]),
+            lane_keys=chance.key(faults.seed, "replication", lanes),
+            precision=precision,
+            public=_zeros(agents, messages if protocol.public_copies else 0, dim, len(lanes)),
+            owed=_zeros(agents, messages, places if protocol.running_sums else 0, dim, len(lanes)),
+            heard_at=_zeros(agents, messages, places if protocol.catches_up else 0, len(lanes)),
+            tally=self.tallies[0],
+        )
+
+    def state(self) -> State:
+        links = self.links
+        return {"tally": self.tallies, "public": links.public, "owed": links.owed, "heard_at": links.heard_at}
+
+    def restart(self, common: Array, alpha: float, k: int) -> None:
+        """The algorithm starts anew in round k, near a point (agent, d, lane) that all agents know."""
+        self.links.owed[...] = 0
+        self.links.heard_at[...] = k - 1
+        if self.protocol.public_copies:
+            self.links.public[...] = np.stack(self.protocol.outline.first_messages(common, alpha), axis=1)
+
+    def count_perfect(self, network: Network, kind: int, rounds: int) -> None:
+        """A server hears from every agent, and answers each."""
+        if kind == MEAN:
+            vectors = 2 * len(network.hosted)
+        else:
+            vectors = int(network.hosts(self.protocol.weights.arrows.receiver).sum())
+        self.links.tally[[DUE, ARRIVED]] += rounds * vectors
+        self.links.tally[BYTES] += rounds * vectors * 8 * len(self.links.precision)
+
+    @cached_property
+    def rounds_at_once(self) -> int:
+        """The same on every rank."""
+        weights = self.protocol.weights
+        messages = len(weights.messages(0, 1)[0]) if weights.changing else len(weights.arrows.sender)
+        return max(TIMETABLE_FATES // (max(messages, 1) * max(len(self.lanes), 8)), 1) * self.links.period
+
+    def timetable(self, network: Network, first: int, count: int) -> Timetable:
+        protocol, faults = self.protocol, self.protocol.faults
+        rounds, arrows = protocol.weights.messages(first, count)
+        if network.world.size > 1 or faults.period > 1:
+            ours = network.hosts(arrows.sender) | network.hosts(arrows.receiver)
+            kept = np.flatnonzero(ours & (rounds % faults.period == 0))
+            rounds, arrows = rounds[kept], arrows.take(kept)
+        sender, receiver, pull, push = arrows
+
+        sent, arrived = faults.fates(rounds, sender, receiver, self.lanes)
+        if self.links.hears_itself and faults.loses:  # an exchange counts only if both of its messages arrive
+            arrived = arrived & faults.fates(rounds, receiver, sender, self.lanes).arrived
+        return Timetable(
+            first_round=first,
+            starts=rounds.searchsorted(np.arange(first, first + count + 1)),
+            sender=network.row[sender],
+            receiver=np.where(network.hosts(receiver), network.row[receiver], -1),
+            place=protocol.weights.places(sender, receiver) if protocol.places else np.zeros_like(sender),
+            weights=np.array([pull, push]) * (faults.damping if protocol.robust else 1),
+            sent=sent,
+            arrived=arrived,
+        )
+
+    def pass_on(self, network: Network, timetable: Timetable | None, k: int, m: int, kind: int, values: Array) -> Array:
+        """Round k's message number m, in an exchange of its own."""
+        if kind == MEAN or timetable is None:
+            self.count_perfect(network, kind, 1)
+            return self._over_perfect_links(network, kind, values)
+        return self._over_imperfect_links(network, self.links, timetable, k, m, kind, values)
+
+    def mix_exactly(self, network: Network, k: int, values: Array) -> Array:
+        """Values (agent, …, lane) after round k's mixing, spared from quantising and noise, and not counted."""
+        kinds = self.protocol.outline.kinds
+        if self.protocol.perfect:
+            return self._over_perfect_links(network, MEAN if set(kinds) == {MEAN} else MIX, values)
+        spared = self.links._replace(bits=0, noise=0.0, tally=np.zeros_like(self.links.tally))
+        flat = values.reshape(len(values), -1, values.shape[-1])
+        mixed = self._over_imperfect_links(network, spared, self.timetable(network, k, 1), k, 0, MIX, flat)
+        return mixed.reshape(values.shape)
+
+    def _over_perfect_links(self, network: Network, kind: int, values: Array) -> Array:
+        rows, out = values.reshape(len(values), -1), np.empty(values.shape)
+        if network.world.size > 1 and kind == MEAN:
+            out[...] = network.consensus(values)[0] / network.agents
+            return out
+        if network.world.size > 1:
+            buffer, channel = network.channel(rows.shape[1])
+            buffer[: len(rows)], rows = rows, buffer
+            assert channel is not None
+            channel.exchange()
+        mix(self.mixing, kind, rows, 0, out.reshape(len(out), -1))
+        return out
+
+    def _over_imperfect_links(
+        self, network: Network, links: Links, timetable: Timetable, k: int, m: int, kind: int, values: Array
+    ) -> Array:
+        flat, channel = network.channel(values[0].size)
+        buffer = flat.reshape(len(flat), 1, *values.shape[1:])
+        out, heard, spare = np.empty(values.shape), np.empty(buffer[:, 0].shape), np.empty(buffer[:, 0, 0].shape)
+        if k % links.period == 0:
+            if links is self.links and self.protocol.faults.compressing:
+                buffer[: len(values), 0] = self._compressed(k, m, values)
+            else:
+                imperfect.send(links, k, m, values, buffer, 0, spare)
+            if channel:
+                channel.exchange()
+        t, kind = k - timetable.first_round, self.protocol.treated_as(kind)
+        imperfect.receive(links, timetable, t, m, kind, values, buffer, 0, out, heard, spare)
+        return out
+
+    def _compressed(self, k: int, m: int, values: Array) -> Array:
+        """By a user's link model. As with `Link.bits`, a robust protocol compresses the change to its public copy."""
+        links, faults = self.links, self.protocol.faults
+        agents, entries = links.agent_keys[: len(values), None, None], np.arange(values.shape[1])[:, None]
+        uniform = chance.uniform(chance.key(faults.seed, "compress", k, m, agents, entries, self.lanes))
+        known = links.public[:, m] if links.public.size else np.zeros_like(values)
+        known += faults.compressing[0].compress((values - known) * links.precision, uniform) / links.precision
+        return known
+
+
+def _zeros(*shape: int) -> Array:
+    array = aligned(*shape)
+    array.fill(0)
+    return array

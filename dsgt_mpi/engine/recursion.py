@@ -1,0 +1,189 @@
+"""An algorithm at work on this rank's agents: its state, and the call that advances it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dsgt_mpi.algorithms.base import Variables
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.core.arrays import Array, aligned
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.stateful import State, Stateful, part, under
+from dsgt_mpi.engine import loop
+from dsgt_mpi.engine.delivery import Delivery, Protocol
+from dsgt_mpi.engine.imperfect import Timetable
+from dsgt_mpi.engine.outline import MEAN, MIX, SHARE, checked
+from dsgt_mpi.engine.preconditioning import Preconditioner, precondition
+from dsgt_mpi.engine.program import program_for
+from dsgt_mpi.problems.base import Feed, Samples
+from dsgt_mpi.problems.derivatives import Loss
+
+
+@dataclass
+class Round:
+    """The `Neighbours` of an algorithm that runs in NumPy."""
+
+    delivery: Delivery
+    network: Network
+    timetable: Timetable | None
+    round: int
+    messages: int = 0
+
+    def _pass_on(self, kind: int, values: Array) -> Array:
+        outline = self.delivery.protocol.outline
+        require(
+            self.messages < len(outline.kinds),
+            f"{type(outline.algorithm).__name__} sends more messages in round {self.round} than in round 0",
+        )
+        self.messages += 1
+        values = np.require(values, float, ["C", "W"])
+        return self.delivery.pass_on(self.network, self.timetable, self.round, self.messages - 1, kind, values)
+
+    def mix(self, values: Array) -> Array:
+        return self._pass_on(MIX, values)
+
+    def share(self, values: Array) -> Array:
+        return self._pass_on(SHARE, values)
+
+    def mean(self, values: Array) -> Array:
+        return self._pass_on(MEAN, values)
+
+
+class Recursion(Stateful):
+    """Arrays have the shape (hosted agent, d, lane). ``gradient`` is the one at x, which the next round will use."""
+
+    def __init__(self, protocol: Protocol, network: Network, feed: Feed, start: Array, preconditioned: bool) -> None:
+        self.protocol, self.algorithm, self.feed = protocol, protocol.outline.algorithm, feed
+        lanes, batch_size = feed.share.lanes, feed.share.batch_size
+        agents, dim = len(network.hosted), len(start)
+        self.shape = agents, dim, len(lanes)
+        self.preconditioner = Preconditioner(
+            aligned(int(preconditioned), dim, dim, len(lanes)),
+            np.zeros(self.shape),
+            np.ones((dim, len(lanes))),
+            np.full(len(lanes), np.inf),
+        )
+        self.preconditioner.matrix.fill(0)
+        self.delivery = Delivery(protocol, network, lanes, self.preconditioner.precision)
+        self.talking_rounds = np.zeros(len(lanes))
+
+        self.program = program_for(protocol.outline) if self._can_compile(network) else None
+        self.g_slot = 2 * len(protocol.outline.names) if self.program else 0
+        table = aligned(self.g_slot + 1 + 2 * len(protocol.outline.kinds), *self.shape)
+        gradient = aligned(1, *self.shape) if preconditioned else table[self.g_slot : self.g_slot + 1]
+        table[...] = gradient[...] = 0
+        self.gradient = gradient[0]
+        self.memory = loop.Memory(
+            table,
+            gradient,
+            gradient if batch_size == 1 else aligned(batch_size, *self.shape),
+            aligned(batch_size, agents, len(lanes)),
+            aligned(agents + len(network.ghosts), len(lanes)),
+        )
+        self.variables: Variables = {}
+        self.start(np.broadcast_to(start[:, None], self.shape), 0.0)
+
+    def _can_compile(self, network: Network) -> bool:
+        needs_other_ranks = MEAN in self.protocol.outline.kinds and network.world.size > 1
+        return self.algorithm.linear and not needs_other_ranks and not self.protocol.faults.compressing
+
+    @property
+    def x(self) -> Array:
+        return self.variables["x"]
+
+    def start(self, x: Array, alpha: float) -> None:
+        """Start the algorithm, or start it anew, at x."""
+        variables = self.algorithm.start(x.copy(), self.preconditioner.centre.copy(), alpha)
+        self.variables = checked(f"{type(self.algorithm).__name__}.start", variables, self.shape)
+
+    def state(self) -> State:
+        own = {"gradient": self.gradient, "rounds.shared": self.talking_rounds}
+        if self.preconditioner.matrix.size:
+            matrix, centre, precision, reach = self.preconditioner
+            own |= {"preconditioner.shared": matrix[0], "centre": centre}
+            own |= {"precision.shared": precision, "reach.shared": reach}
+        return own | under("algorithm", self.variables) | under("links", self.delivery.state())
+
+    def restore(self, state: State) -> None:
+        self.variables = {name: values.copy() for name, values in part("algorithm", state).items()}
+        super().restore(state)
+
+    def advance(self, network: Network, samples: Samples, first_sample: int, first_round: int, steps: Array) -> Array:
+        """One round for each step size. Returns the iterates as (1 + round, agent, d, lane), the old one first."""
+        path, size = aligned(len(steps) + 1, *self.shape), self.feed.share.batch_size
+        path[0] = self.x
+        at_once = len(steps) if self.protocol.perfect else self.delivery.rounds_at_once
+        for start in range(0, len(steps), at_once):
+            stop, k = min(start + at_once, len(steps)), first_round + start
+            some = tuple(values[start * size : stop * size] for values in samples)
+            timetable = None if self.protocol.perfect else self.delivery.timetable(network, k, stop - start)
+            piece = path[start : stop + 1]
+            if self.program:
+                self._run_compiled(network, timetable, some, first_sample + start * size, steps[start:stop], piece)
+            else:
+                self._run_in_numpy(network, timetable, some, first_sample + start * size, steps[start:stop], piece, k)
+        return path
+
+    def _run_in_numpy(
+        self,
+        network: Network,
+        timetable: Timetable | None,
+        samples: Samples,
+        first_sample: int,
+        steps: Array,
+        path: Array,
+        first_round: int,
+    ) -> None:
+        _, gradient, batch, _, spare = self.memory
+        evaluate = self.feed.in_loop(samples, path, first_sample, batch, network.world)
+        period = 1 if timetable is None else self.protocol.faults.period
+        for t, alpha in enumerate(steps.tolist()):
+            g = self.gradient.copy()  # the algorithm may keep it
+            if self.preconditioner.matrix.size:
+                precondition(self.preconditioner, alpha, gradient, g, spare[0])
+            neighbours = Round(self.delivery, network, timetable, first_round + t)
+            self.variables = self.algorithm.step(self.variables, g, alpha, neighbours)
+            if neighbours.messages and neighbours.round % period == 0:
+                self.talking_rounds += 1
+            path[t + 1] = self.x
+            evaluate(t)
+            if len(batch) > 1:
+                batch.mean(axis=0, out=self.gradient)
+
+    def _run_compiled(
+        self,
+        network: Network,
+        timetable: Timetable | None,
+        samples: Samples,
+        first_sample: int,
+        steps: Array,
+        path: Array,
+    ) -> None:
+        assert self.program is not None
+        feed, table, names, kinds = self.feed, self.memory.table, self.protocol.outline.names, self.program.kinds
+        for slot, name in enumerate(names):
+            table[slot] = self.variables[name]
+        if feed.loss:
+            chunk = loop.Chunk(steps, feed.loss, samples[0], samples[1], 0, path)
+        else:
+            evaluate = feed.in_loop(samples, path, first_sample, self.memory.batch, network.world)
+            chunk = loop.Chunk(steps, Loss(0, 0.0, 0.0), np.empty((0,) * 4), np.empty((0,) * 3), id(evaluate), path)
+
+        buffer, channel = network.channel(len(kinds) * table[0, 0].size)
+        exchange = id(channel.exchange) if channel else 0
+        common = self.program, self.preconditioner, self.memory, chunk
+        if timetable is None:
+            loop.over_perfect_links(*common, self.delivery.mixing, buffer, exchange)
+            self.talking_rounds += len(steps) if len(kinds) else 0
+        else:
+            treated = np.array([self.protocol.treated_as(kind) for kind in kinds])
+            buffer = buffer.reshape(len(buffer), len(kinds), *self.shape[1:])
+            loop.over_imperfect_links(*common, self.delivery.links, timetable, treated, buffer, exchange)
+            rounds = timetable.first_round + np.arange(len(steps))
+            self.talking_rounds += np.count_nonzero(rounds % self.protocol.faults.period == 0)
+        for kind in kinds:
+            if timetable is None or kind == MEAN:
+                self.delivery.count_perfect(network, kind, len(steps))
+
+        newest = len(names) * (len(steps) % 2)
+        self.variables = {name: table[newest + slot] for slot, name in enumerate(names)}
