@@ -114,5 +114,5 @@ class AutoCohort(Cohort):
     @np.errstate(all="ignore")
     def first_estimate(self, network: Network) -> Array:
         if self.plan.methods[0] == "corrected":
-            return self.sums.summary(self.consensus(network), self.iterations * self.plan.batch_size).point
+            return self.sums.point(self.consensus(network), self.iterations * self.plan.batch_size)
         return self._average()[0][0]
