@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array, Mask
-from dsgt_mpi.core.linalg import apply, diagonal, invert, quadratic
+from dsgt_mpi.core.linalg import apply, diagonal, invert, quadratic, root
 
 ROUNDING = 1e-13
 """A relative step this short is rounding in the gradient, which is all that a perfect fit leaves."""
@@ -57,6 +57,8 @@ def solve(
     converged, given_up = np.zeros((2, len(point)), bool)
     while True:
         gradient, hessian, scatter = totals
+        if review:
+            damping = _convex_damping(damping, totals)
         step = -apply(invert(hessian + damping[:, None, None] * scatter)[0], gradient)
         converged |= quadratic(invert(scatter)[0], gradient) <= tolerance**2
         only_rounding = quadratic(hessian, step) < ROUNDING**2 * np.vecdot(diagonal(hessian), point**2)
@@ -82,6 +84,18 @@ def solve(
         halving = np.nan_to_num(resistance / quadratic(scatter, step), posinf=1)  # the damping that halves this step
         relaxed = np.where(invert(hessian)[1] & (damping < NEGLIGIBLE * halving), 0, damping / RELAX)
         damping = np.where(accept, relaxed, np.maximum(RAISE * damping, halving))
+
+
+def _convex_damping(damping: Array, totals: Totals) -> Array:
+    """Enough to outweigh any negative curvature, which would otherwise make the step endless."""
+    concave = ~invert(totals.hessian)[1]
+    if not concave.any():
+        return damping
+    whitening = root(invert(totals.scatter[concave])[0])
+    relative = np.nan_to_num(whitening.mT @ totals.hessian[concave] @ whitening, posinf=0, neginf=0)
+    least = np.zeros_like(damping)
+    least[concave] = -2 * np.linalg.eigvalsh(relative)[:, 0]
+    return np.maximum(damping, least)
 
 
 def _acceptable(totals: Totals, trial: Totals, step: Array) -> Mask:

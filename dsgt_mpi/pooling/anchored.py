@@ -10,7 +10,7 @@ from dsgt_mpi.comm.world import World
 from dsgt_mpi.core.arrays import Array, Mask
 from dsgt_mpi.core.linalg import sandwich
 from dsgt_mpi.core.stateful import State, Stateful, under
-from dsgt_mpi.pooling import hessian_check, noise, verdict, warm_up, widths
+from dsgt_mpi.pooling import hessian_check, noise, verdict, warm_up
 from dsgt_mpi.pooling.cells import Cells
 from dsgt_mpi.pooling.kept import Kept
 from dsgt_mpi.pooling.sums import Form, Pooled, Sums
@@ -159,8 +159,7 @@ class AnchoredSums(Stateful):
         sums.form.equations[...] |= running & pooled.equations & ~sums.form.jumps
         wide = running & sums.form.jumps
         if wide.any():
-            old = sums.form.widths[wide]
-            sums.form.widths[wide] = widths.adjusted(old, pooled.hessian[wide], pooled.precision[wide], rows)[0]
+            sums.form.widths[wide] = pooled.among(wide).adjust(sums.form.widths[wide])[0]
 
         # The iterates set the anchor, unless they lag behind what the sums already know.
         distance = pooled.distance(iterate)

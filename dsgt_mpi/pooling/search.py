@@ -112,7 +112,7 @@ def _downhill_share(kept: Kept, point: Array, step: Array, tangent: Array, desce
         active[active] = ~(np.abs(slopes[0] + 1) < 0.5)
         if not active.any():
             break
-    return share
+    return np.where(active, np.minimum(share, scanned), share)
 
 
 def _first_turn(shares: Array, slopes: Array) -> Array:

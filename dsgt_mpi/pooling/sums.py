@@ -35,6 +35,8 @@ class Pooled(NamedTuple):
     """The inverse of ``scatter``."""
     freedom: Array
     """For each coordinate, how many normal samples would determine the covariance as well as these do."""
+    half_width: Array
+    """That wide differences should have, in standard errors."""
     equations: Mask
     """Whether H is taken as it is, and not as a symmetric matrix."""
     regular: Mask
@@ -49,6 +51,10 @@ class Pooled(NamedTuple):
     def distance(self, point: Array) -> Array:
         """From the corrected estimate, in squared standard errors."""
         return quadratic(self.precision, apply(self.hessian, point - self.point))
+
+    def adjust(self, old: Array) -> tuple[Array, Array]:
+        """See `widths.adjusted`."""
+        return widths.adjusted(old, self.hessian, self.precision, self.half_width)
 
     def among(self, lanes: Mask) -> "Pooled":
         return Pooled._make(field[lanes] for field in self)
@@ -163,7 +169,7 @@ class Sums(Stateful):
 
         # A variance from ν normal samples has the relative variance 2 / ν. These samples give it (kurtosis − 1) / N.
         rows = count * consensus.network.agents
-        kurtosis = rows * np.nan_to_num(fourth / diagonal(scatter) / diagonal(scatter), nan=1)
+        kurtosis = np.clip(rows * np.nan_to_num(fourth / diagonal(scatter) / diagonal(scatter), nan=1), 1, rows)
         freedom = 2 * rows / np.maximum(kurtosis - 1, 2)
         jumps = self.form.jumps
         if jumps.any():
@@ -171,7 +177,8 @@ class Sums(Stateful):
 
         anchor = self.anchor.T.copy()
         point = anchor - np.nan_to_num(apply(bread, gradient))
-        return Pooled(anchor, point, hessian, bread, scatter, precision, freedom, equations, regular, noisy)
+        width = widths.half_width(rows, kurtosis)
+        return Pooled(anchor, point, hessian, bread, scatter, precision, freedom, width, equations, regular, noisy)
 
     def steepest(self, consensus: Consensus, pooled: Pooled) -> Array:
         """The largest curvature at any agent, in any direction, relative to the agents' mean. By power iteration."""

@@ -73,7 +73,7 @@ def _fit_smooth(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
     if isinstance(kept.feed, FunctionFeed):
         flat, bent = converged & ~solved & pooled.noisy, solved & (error > STRAIGHT)
         if flat.any():
-            factor[flat] = widths.search(kept.among(flat), point[flat], pooled.precision[flat])
+            factor[flat] = widths.search(kept.among(flat), point[flat], pooled.precision[flat], pooled.half_width[flat])
         lanes = flat | bent
         if lanes.any():
             offset = factor.sum(axis=2)
@@ -85,12 +85,11 @@ def _fit_smooth(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
 def _fit_jumping(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
     """Come close with S in place of H, and then take Newton's steps with H from wide differences."""
     point, dim, far = start.copy(), start.shape[1], ~near
-    half_width = widths.half_width(kept.rows, dim)
     if far.any():
         search = Search(kept.among(far), start[far], form.among(far))
         point[far] = search.solve(JUMP_TOLERANCE * np.sqrt(dim))[0]
         rough = search.sums.pool(kept.consensus.among(far), kept.samples)
-        form.widths[far] = widths.search(kept.among(far), point[far], rough.precision)
+        form.widths[far] = widths.search(kept.among(far), point[far], rough.precision, rough.half_width)
 
     sums, active = Sums.empty(kept, point, form), np.ones(len(point), bool)
     for _ in range(WIDE_PASSES):
@@ -98,22 +97,21 @@ def _fit_jumping(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
         trial = Sums.of(some, point[active], form.among(active))
         sums.replace(active, trial)
         pooled = trial.pool(some.consensus, kept.samples)
-        form.widths[active], mismatch = widths.adjusted(
-            form.widths[active], pooled.hessian, pooled.precision, kept.rows
-        )
+        form.widths[active], mismatch = pooled.adjust(form.widths[active])
 
         # The new widths stand for H⁻¹, and are safe where H is singular. H holds only as far as they reach.
         whitened = apply(root(pooled.precision).mT, some.consensus(trial.gradient)[0].T)
         distance = np.linalg.norm(whitened, axis=1)
-        point[active] -= apply(form.widths[active], whitened) / np.maximum(distance, half_width)[:, None]
+        point[active] -= apply(form.widths[active], whitened) / np.maximum(distance, pooled.half_width)[:, None]
         active[active] = ~((distance <= JUMP_TOLERANCE * np.sqrt(dim)) & (mismatch <= WIDTH_TOLERANCE))
         if not active.any():
             break
 
-    # Over one standard error, the jumps would hide the curve.
-    pooled, reach = sums.pool(kept.consensus, kept.samples), half_width / np.sqrt(dim)
+    # Over one standard error the jumps would hide the curve, so it is measured over the widths, and scaled back.
+    pooled = sums.pool(kept.consensus, kept.samples)
     solved = ~active & pooled.regular
-    error = _departure(kept, sums, pooled, np.where(solved[:, None, None], form.widths, 0) / np.sqrt(dim)) / reach**4
+    factor = np.where(solved[:, None, None], form.widths, 0) / np.sqrt(dim)
+    error = _departure(kept, sums, pooled, factor) * (dim / pooled.half_width**2) ** 2
     return Fit(sums, solved, np.sqrt(error * kept.rows) / dim)
 
 

@@ -11,27 +11,24 @@ from dsgt_mpi.core.linalg import apply, quadratic, root
 from dsgt_mpi.pooling.kept import Kept
 from dsgt_mpi.problems.base import Feed, Samples, everywhere
 
-WIDTH, GROWTH = 0.45, 0.3
-"""With N samples, a half-width is WIDTH · (d N)^GROWTH standard errors. A wider one blurs H, and a narrower one
-crosses too few jumps. For a quantile the two errors balance at this power of N, which leaves each at N^−0.4."""
+WIDTH, GROWTH = 0.55, 0.3
+"""With N samples, a half-width is WIDTH · (d N / √kurtosis)^GROWTH standard errors. A wider one blurs H, and a
+narrower one crosses too few jumps. For a quantile the two errors balance at this power of N, which leaves each at
+N^−0.4. In a tail the kurtosis is high and the density changes fast. WIDTH was set on quantiles from 0.5 to 0.99."""
 MOST_CHANGE = 3
 """The factor by which one adjustment may change a width, since the H that it rests on can be mostly noise."""
 LOG_RANGE, HALVINGS = 70, 9
 """The first width is sought from e⁻⁷⁰ to e⁷⁰, which covers any units, and is found to about 15%."""
 
 
-def half_width(rows: int, dim: int) -> float:
-    """In standard errors."""
-    return WIDTH * (dim * rows) ** GROWTH
+def half_width(rows: int, kurtosis: Array) -> Array:
+    """In standard errors, for each lane, given the kurtosis (lane, d) of the gradient's coordinates."""
+    return WIDTH * (kurtosis.shape[1] * rows / np.sqrt(kurtosis.mean(axis=1))) ** GROWTH
 
 
 def freedom(rows: int, kurtosis: Array) -> Array:
-    """The degrees of freedom that H's noise is worth, for gradient coordinates (lane, d) of this kurtosis.
-
-    A difference crosses about half-width · √N jumps for a median, and fewer in a tail, where the kurtosis is higher.
-    A count's relative variance is its inverse, and H enters the covariance twice.
-    """
-    return half_width(rows, kurtosis.shape[1]) * np.sqrt(rows / kurtosis) / 2
+    """The degrees of freedom (lane, d) that H's noise is worth: about the number of jumps that a difference crosses."""
+    return half_width(rows, kurtosis)[:, None] * np.sqrt(rows / kurtosis)
 
 
 def hessian(feed: Feed, samples: Samples, point: Array, widths: Array) -> Array:
@@ -44,22 +41,22 @@ def hessian(feed: Feed, samples: Samples, point: Array, widths: Array) -> Array:
     return np.einsum("kail,kjl->aijl", changes, lanes_last(np.linalg.inv(widths))) / 2
 
 
-def search(kept: Kept, point: Array, precision: Array) -> Array:
-    """The first widths, before any H is known. They take H to be a multiple of S, and bisect for that multiple."""
+def search(kept: Kept, point: Array, precision: Array, target: Array) -> Array:
+    """Widths of ``target`` standard errors, before H is known. They take H as a multiple of S, found by bisection."""
     dim, shape = point.shape[1], root(precision)
     direction = apply(shape, np.full(dim, dim**-0.5))
     log_size = np.zeros(len(point))
     for halving in range(1, HALVINGS + 1):
         offset = np.exp(log_size)[:, None] * direction
         ahead, behind = kept.totals([point + offset, point - offset])
-        narrow = quadratic(precision, (ahead - behind) / 2) < half_width(kept.rows, dim) ** 2
+        narrow = quadratic(precision, (ahead - behind) / 2) < target**2
         log_size += np.where(narrow, LOG_RANGE, -LOG_RANGE) / 2**halving
     return np.exp(log_size)[:, None, None] * shape
 
 
-def adjusted(widths: Array, hessian: Array, precision: Array, rows: int) -> tuple[Array, Array]:
+def adjusted(widths: Array, hessian: Array, precision: Array, target: Array) -> tuple[Array, Array]:
     """Widths that suit these pooled H and S⁻¹, and the largest factor (lane,) by which the old ones were off."""
-    changes = root(precision).mT @ hessian @ widths / half_width(rows, widths.shape[1])
+    changes = root(precision).mT @ hessian @ widths / target[:, None, None]
     left, sizes, right = np.linalg.svd(np.nan_to_num(changes, posinf=0, neginf=0))
     limited = np.clip(sizes, 1 / MOST_CHANGE, MOST_CHANGE)
     return widths @ (right.mT / limited[:, None]) @ left.mT, np.maximum(sizes[:, 0], 1 / sizes[:, -1])
