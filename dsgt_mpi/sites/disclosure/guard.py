@@ -1,59 +1,193 @@
-"""Refusing to send sums that are as good as rows."""
+"""Refusing a fit whose totals are as good as someone's row.
 
-from dataclasses import dataclass
+Under masks a rank learns totals, from which it can subtract its own sums. So each test is of the total, and of the
+total less each rank. Counts are tested first, so that the plain cases are refused before any value is summed.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dsgt_mpi.core.arrays import Array, Indices
-from dsgt_mpi.core.errors import require
-from dsgt_mpi.report.result import count
-from dsgt_mpi.sites.reading.labels import is_number
+from dsgt_mpi.comm.threads import Map
+from dsgt_mpi.core.arrays import Array, Array1, Mask
+from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.sites.disclosure import labels, leverage
+from dsgt_mpi.sites.disclosure.people import People
+from dsgt_mpi.sites.options import FitOptions
+from dsgt_mpi.sites.pool import Pool
+from dsgt_mpi.sites.reading import faults
+from dsgt_mpi.sites.reading.labels import listing
+from dsgt_mpi.sites.reading.request import SITE
 from dsgt_mpi.sites.reading.table import Table
+from dsgt_mpi.sites.site_data import SiteData
 
-WAY_OUT = "if the ranks may see each other's rows, pass --min-cell 1"
+T = TypeVar("T")
+U = TypeVar("U")
+
+WAY_OUT = "Merge rare levels or leave terms out. If the ranks may see each other's rows, pass --min-cell 1"
+WAY_OUT_ALONE = "With masks, the rows of other sites may cover these. Otherwise, merge rare levels or leave terms out"
+IDENTIFIER_LABELS, IDENTIFIER_SHARE = 20, 0.9
+"""A column with this many labels, and nearly one for each person, is refused before even its hashes are summed."""
+NAMED_SHARE = 0.05
+"""A refusal names the terms that have at least this share in a combination."""
 
 
-@dataclass
 class Guard:
-    """No message names a value that it protects. With a ``min_cell`` of 1, all may pass."""
+    """Every rank calls each test, and notes the same refusals. `settle` raises them all. None names a value."""
 
-    min_cell: int
-
-    def rows(self, table: Table, terms: int) -> None:
+    def __init__(self, options: FitOptions, pool: Pool) -> None:
+        self.world = pool.world
+        self.min_cell = max(self.world.allgather(options.min_cell))
+        self.private = self.world.size > 1 and self.min_cell > 1
+        """Whether lines and cells must stay at their rank."""
+        self.active = self.private or (options.alone and self.min_cell > 1)
+        self.alone = options.alone or options.no_masks
+        """Whether each site's own sums are taken to be seen."""
+        self.by_cluster = options.cluster not in (None, SITE) and not options.shared_clusters
+        """Sites and shared clusters, such as years, are not people."""
+        self.unit = "clusters" if self.by_cluster else "rows"
+        self.refusals: list[str] = []
+        self.site_people: dict[int, People] = {}
+        """By the index of each hosted site."""
         require(
-            self.min_cell <= 1 or (table.rows > terms and table.rows >= self.min_cell),
-            f"{table.name} has only {count(table.rows, 'complete row')} for the model's terms, so its sums would "
-            f"reveal them; leave the site out or, {WAY_OUT}",
+            not (self.private and options.online),
+            "--online lets a neighbour work out each mini-batch's gradient; across ranks it needs --min-cell 1",
         )
+        pool.connect(masked=not options.no_masks)
+        self.pool = pool.uncounted()
 
-    def levels(self, table: Table, factor: str, codes: Indices, labels: list[str]) -> None:
-        """The reference level counts too: its sums are the intercept's, less those of the other levels."""
-        if self.min_cell > 1:
-            many_words = len(labels) >= 20 and not all(map(is_number, labels))
-            require(
-                len(labels) <= max(table.rows / (10 if many_words else 2), 5),
-                f"{table.name}: {factor} has {len(labels):,} different values in {table.rows:,} rows, like an "
-                f"identifier, and they would be sent to other ranks; leave it out or, {WAY_OUT}",
-            )
-            self.cells(table, factor, [codes])
+    def at_each_site(self, function: Callable[[T], U], sites: Iterable[T], map: Map = map) -> list[U]:
+        return faults.at_each_site(function, sites, self.world, self.private, map)
 
-    def cells(self, table: Table, factor: str, by_factor: list[Indices]) -> None:
-        """The levels of one factor, or their combinations in an interaction."""
-        if self.min_cell > 1:
-            codes = np.ravel_multi_index(by_factor, [int(codes.max()) + 1 for codes in by_factor])
-            codes = codes if len(by_factor) == 1 else np.unique(codes, return_inverse=True)[1]
-            problem = f"fewer than {self.min_cell} of the site's rows have this level, so its sums would reveal them"
-            rare = np.bincount(codes) < self.min_cell
-            table.refuse_any(factor, rare[codes], f"{problem}; merge rare levels or, {WAY_OUT}")
+    def people(self, table: Table) -> People:
+        per_row = np.broadcast_to(1.0, table.rows) if table.people is None else table.people
+        return People(per_row, table.clusters if self.by_cluster else None)
 
-    def term(self, table: Table, term: str, values: Array) -> None:
-        """Rows that stand out from zero, or from a value that all the others share."""
-        if self.min_cell > 1:
-            first = 2 * self.min_cell - 1
-            for usual in {0.0, np.median(values[:first]) if len(values) >= first else 0.0}:
-                apart = int(np.count_nonzero(values != usual))
-                require(
-                    not 0 < apart < self.min_cell,
-                    f"{table.name}: the term {term} {'differs from its usual value' if usual else 'is non-zero'} in "
-                    f"only {count(apart, 'row')}, which its sums would reveal; leave it out or, {WAY_OUT}",
-                )
+    def settle(self) -> None:
+        if self.refusals:
+            where = "at one site" if self.alone else "in all, or outside one site"
+            lines = [
+                f"these rest on too few {self.unit} ({where}), whose values the sums would reveal:",
+                *self.refusals,
+            ]
+            way_out = WAY_OUT_ALONE if self.alone else WAY_OUT
+            raise InputError(f"{faults.summary(lines)}\n{way_out}")
+
+    def too_few(self, counts: ArrayLike) -> Mask:
+        """For counts of shape (hosted sites, items): whether what any rank can learn of each item rests on a few."""
+        seen = np.asarray(counts, float)
+        if not self.alone:
+            own = seen.sum(axis=0)
+            (total,) = self.pool.total(own)
+            seen = np.array([total, total - own])
+        return self.pool.total(is_few(seen, self.min_cell).any(axis=0))[0] > 0
+
+    def _note(self, what: str, problem: str) -> None:
+        self.refusals.append(f"- {what}: {problem}")
+
+    def size(self, tables: Sequence[Table]) -> None:
+        if self.active and self.too_few([[self.people(table).count()] for table in tables])[0]:
+            self._note("the whole model", f"fewer than {self.min_cell} {self.unit} are complete")
+
+    def column(self, what: str, tables: Sequence[Table], values: Sequence[Array1], shares: bool = False) -> None:
+        """A few people must not stand out from 0, from 1, or from a value that all the others at their site have.
+
+        With ``shares`` the values are shares of events, which count the people within a row.
+        """
+        if not self.active:
+            return
+        counts, other_values = [], False
+        for people, own in zip(map(self.people, tables), values, strict=True):
+            apart = (own, 1 - own) if shares else (own != 0, own != 1)
+            counts.append([*map(people.count, apart), people.standing_out(own)])
+            other_values |= not shares and bool(np.any((own != 0) & (own != 1)))
+        from_zero, from_one, from_usual = self.too_few(counts)
+        if shares and (from_zero or from_one):
+            self._note(what, f"fewer than {self.min_cell} {self.unit} {'have' if from_zero else 'lack'} the event")
+        elif from_zero:
+            self._note(what, f"it is non-zero in fewer than {self.min_cell} {self.unit}")
+        elif from_one or (from_usual and self.pool.total(other_values)[0]):
+            self._note(what, f"it differs from its usual value in fewer than {self.min_cell} {self.unit}")
+
+    def shared_labels(self, what: str, people: dict[str, dict[str, float]], least: int = 0) -> dict[str, str] | None:
+        """From each hosted site's people by label to all labels, with a site that has each. None after a refusal."""
+        least = max(least, self.min_cell)
+        own: Counter[str] = Counter()
+        for counts in people.values():
+            own.update(counts)
+        if self.active and self._has_rare_label(what, people, own, least):
+            return None
+        if self.private:
+            return dict.fromkeys(labels.union(set(own), self.pool), "one site")
+        sites = {label: site for site, counts in reversed(people.items()) for label in counts}
+        return {label: site for rank in reversed(self.world.allgather(sites)) for label, site in rank.items()}
+
+    def _has_rare_label(self, what: str, people: dict[str, dict[str, float]], own: Counter[str], least: int) -> bool:
+        if self.pool.total(len(own) >= max(IDENTIFIER_LABELS, IDENTIFIER_SHARE * own.total()))[0]:
+            self._note(what, "nearly every value is different, like an identifier")
+            return True
+        if self.alone:
+            rare = sorted({label for counts in people.values() for label, count in counts.items() if count < least})
+        else:
+            totals = labels.head_counts(dict(own), self.pool)
+            seen = np.array([totals, totals - list(own.values())])
+            rare = [label for label, few in zip(own, is_few(seen, least).any(axis=0), strict=True) if few]
+        if not self.pool.total(bool(rare))[0]:
+            return False
+        self._note(what, f"a level has fewer than {least} {self.unit}" + ("" if self.private else f": {listing(rare)}"))
+        return True
+
+    def designs(self, sites: Sequence[SiteData], terms: list[str], outcome: str) -> None:
+        """The terms are cleared before any sum holds the outcome."""
+        if not self.active:
+            return
+        counts = [leverage.non_zero(site.design, self.site_people[site.index].per_row) for site in sites]
+        for term in compress(terms, self.too_few(counts)):
+            self._note(term, f"it is non-zero in fewer than {self.min_cell} {self.unit}")
+        self.settle()
+        parties = [[site] for site in sites] if self.alone else [list(sites)]
+        pool = self.pool.local() if self.alone else self.pool
+        if not self.pool.total(any(self._exposes(party) for party in parties))[0]:
+            return
+        for names in (terms, [*terms, outcome]):
+            shares = sum(self._isolating(party, pool, len(names) > len(terms)) for party in parties)
+            (involved,) = self.pool.total(np.greater(shares, NAMED_SHARE))
+            if involved.any():
+                named = [name for name, votes in zip(names, involved, strict=False) if votes and name != "Intercept"]
+                problem = f"some combination singles out fewer than {self.min_cell} {self.unit}"
+                self._note(listing(named or names), problem)
+            self.settle()
+
+    def allows(self, site: SiteData) -> bool:
+        """Whether a hosted site's own estimates may be shown. This holds in one process too, and sends nothing."""
+        if self.min_cell <= 1:
+            return True
+        people, outcome = self.site_people[site.index], site.outcome
+        is_share = bool(np.all((outcome >= 0) & (outcome <= 1)))
+        counts = [people.count(outcome), people.count(1 - outcome)] if is_share else [people.count(outcome != 0)]
+        if people.count() < self.min_cell or is_few(np.array(counts), self.min_cell).any():
+            return False
+        return not self._isolating([site], self.pool.local(), with_outcome=True).any()
+
+    def _rows(self, sites: Sequence[SiteData], with_outcome: bool) -> list[leverage.Rows]:
+        rows = []
+        for site in sites:
+            people = self.site_people[site.index]
+            weights = site.weights * site.frequency / people.per_row  # of one person
+            rows.append(leverage.Rows.of(site.design, site.outcome if with_outcome else None, weights, people))
+        return rows
+
+    def _exposes(self, sites: Sequence[SiteData]) -> bool:
+        return leverage.exposes(self._rows(sites, with_outcome=True), self.pool, self.min_cell - 1)
+
+    def _isolating(self, sites: Sequence[SiteData], pool: Pool, with_outcome: bool) -> Array1:
+        return leverage.isolating_columns(self._rows(sites, with_outcome), pool, self.min_cell - 1)
+
+
+def is_few(counts: Array, least: int) -> Mask:
+    """Counts are whole numbers, but for the rounding of shares times trials."""
+    return (counts > 1e-6) & (counts < least - 1e-6)

@@ -1,178 +1,114 @@
-"""How the sites come to one coding: column types and levels by their names, constants by consensus."""
+"""How the sites come to one coding: levels by their names, and the constants of transforms by sums."""
 
-import math
-import re
-from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from dsgt_mpi.comm.world import World
-from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.arrays import Array1
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.sites.disclosure.guard import Guard
-from dsgt_mpi.sites.formulas.expressions import Expression
+from dsgt_mpi.sites.formulas import levels
+from dsgt_mpi.sites.formulas.expressions import Expression, is_text
+from dsgt_mpi.sites.formulas.layout import factorize, numeric_columns, refuse_too_many
 from dsgt_mpi.sites.formulas.learning import LEARNERS, State
-from dsgt_mpi.sites.formulas.model import Coding, Model, factorize, is_text
+from dsgt_mpi.sites.formulas.model import Coding
+from dsgt_mpi.sites.formulas.pooled import PooledColumn
+from dsgt_mpi.sites.formulas.variables import Variables
 from dsgt_mpi.sites.pool import Pool
-from dsgt_mpi.sites.reading import cells
-from dsgt_mpi.sites.reading.labels import in_order, likeness
+from dsgt_mpi.sites.reading.faults import at_each
+from dsgt_mpi.sites.reading.labels import listing
 from dsgt_mpi.sites.reading.table import Table
 
-MAX_TERMS = 2_000
 
+@dataclass
+class Agreement:
+    """Every rank takes each step together with the others."""
 
-def agree(model: Model, tables: list[Table], pool: Pool, guard: Guard, family: str) -> Coding:
-    world, coding = pool.network.world, Coding()
-    filled = [table for table in tables if table.rows]
-    _agree_on_types(model, filled, world)
-    plain = [factor for factor in model.expressions if not factor.learners]
-    _agree_on_levels(model, plain, filled, coding, world, guard, family)
-    with world.together():
-        for table in tables:
-            guard.rows(table, _fewest_terms(model, coding))
-    if learning := [factor for factor in model.expressions if factor.learners]:
-        for factor in learning:
+    variables: Variables
+    tables: list[Table]
+    pool: Pool
+    guard: Guard
+    coding: Coding = field(default_factory=Coding)
+    found: dict[str, list[levels.Found]] = field(default_factory=dict)
+    """By factor, its levels at each hosted site that has rows."""
+
+    def on_factors(self, factors: list[Expression]) -> None:
+        """Each factor's levels or, if it holds numbers, its columns."""
+
+        def look(table: Table) -> list[Any]:
+            return at_each(lambda factor: self._look(factor, table), factors)
+
+        by_site = self.guard.at_each_site(look, [table for table in self.tables if table.rows])
+        by_factor = [[site[at] for site in by_site] for at in range(len(factors))]
+        own_kinds = [{None if isinstance(seen, levels.Found) else seen for seen in sites} for sites in by_factor]
+        ranks = self.pool.world.allgather(own_kinds)
+        for at, factor in enumerate(factors):
+            fields, *others = set().union(*(rank[at] for rank in ranks))
+            require(not others, f"{factor.text} differs between sites in its type, or in its number of columns")
+            if fields is None:
+                self._on_levels(factor, by_factor[at])
+            elif factor is not self.variables.model.outcome:
+                self.coding.fields[factor.text] = list(fields)
+        refuse_too_many(self.variables.model, self.coding)
+
+    def _look(self, factor: Expression, table: Table) -> levels.Found | tuple[str, ...]:
+        if factor is self.variables.model.outcome:
+            self._check_outcome(table)
+        found = levels.find(factor, table, self.coding, self.guard)
+        return found or tuple(numeric_columns(factor, table, self.coding))
+
+    def _check_outcome(self, table: Table) -> None:
+        outcome = self.variables.model.outcome
+        values = outcome.evaluate(table, self.coding.learned)
+        if not (outcome.declared or is_text(values)):
+            return
+        if self.variables.family == "gaussian":
+            table.refuse(outcome.text, 0, "the outcome is not a number; for two levels, pass --family binomial")
+        codes, _ = factorize(values)
+        first_rows = np.sort(np.unique(codes, return_index=True)[1])
+        if len(first_rows) > 2:
+            levels.find(outcome, table, self.coding, self.guard)  # a slip in spelling is the likelier cause
+            table.refuse(outcome.text, int(first_rows[2]), "a third value in an outcome that must have two")
+
+    def _on_levels(self, factor: Expression, found: list[levels.Found]) -> None:
+        self.found[factor.text] = found
+        agreed = levels.agree(factor, found, self.guard)
+        if agreed is None:
+            return
+        self.coding.levels[factor.text] = agreed
+        is_outcome = factor is self.variables.model.outcome
+        require(
+            len(agreed) > 1 or (self.variables.options.alone and not is_outcome),
+            f"{factor.text} is constant: it is {agreed[0]!r} in every row of every site",
+        )
+        require(
+            not is_outcome or len(agreed) == 2,
+            f"an outcome in words needs two values, but {factor.text} has {listing(list(map(repr, agreed)))}",
+        )
+
+    def on_transforms(self, factors: list[Expression]) -> None:
+        for factor in factors:
             for call in factor.learners:
-                coding.learned[call] = _learn(factor, call, tables, coding, pool, guard)
-        _agree_on_levels(model, learning, filled, coding, world, guard, family)
-    return coding
+                if call not in self.coding.learned:
+                    self.coding.learned[call] = self._learn(factor, call)
 
+    def _learn(self, factor: Expression, key: str) -> State:
+        call = factor.learners[key]
 
-def _agree_on_types(model: Model, tables: list[Table], world: World) -> None:
-    own = {name: t.name for t in tables for name, column in t.columns.items() if not isinstance(column, pd.Categorical)}
-    numeric = {name: site for rank in world.allgather(own) for name, site in rank.items()}
-    levels = model.level_columns
-    with world.together():
-        for table in tables:
-            for name, column in table.columns.items():
-                if name in numeric and isinstance(column, pd.Categorical):
-                    strays = column.categories.str.match(cells.PLACEHOLDER) | (name not in levels)
-                    if strays[column.codes].any():
-                        row = int(strays[column.codes].argmax())
-                        problem = cells.not_a_number(column[row], name, table.private)
-                        table.refuse(f"column {name!r}", row, f"{numeric[name]} has numbers here, but {problem}")
-
-
-def _agree_on_levels(
-    model: Model,
-    factors: list[Expression],
-    tables: list[Table],
-    coding: Coding,
-    world: World,
-    guard: Guard,
-    family: str,
-) -> None:
-    own: list[tuple[str, str, list[str]]] = []
-    with world.together():
-        for table in tables:
-            coded = {}
-            for factor in factors:
-                _check_words(factor, table)
-                values = factor.evaluate(table.columns, coding.learned)
-                if not (factor.declared or is_text(values)):
-                    continue
-                require(np.ndim(values) == 1, f"{factor.text} needs one column")
-                if not is_text(values):
-                    table.refuse_any(factor.text, ~(np.abs(values) < 2.0**53), "the value is not finite, or too long")
-                codes, found = factorize(values)
-                if factor is not model.outcome:
-                    guard.levels(table, factor.text, codes, found)
-                    coded[factor.text] = codes
-                elif family != "binomial":
-                    table.refuse(factor.text, 0, "the outcome is not a number; for two levels, pass --family binomial")
-                elif len(found) > 2:
-                    _refuse_lookalikes(factor.text, dict.fromkeys(found, table.name))
-                    table.refuse(factor.text, int(np.argmax(codes == 2)), "a third value in a binomial outcome")
-                limit = f"{table.name}: {factor.text} has {len(found):,} different values, like an identifier"
-                require(len(found) <= MAX_TERMS, f"{limit}; a model can have {MAX_TERMS:,} terms")
-                own.append((factor.text, table.name, sorted(found)))
-            for part in model.parts:
-                if len(crossed := [factor for factor in part if factor in coded]) > 1:
-                    guard.cells(table, ":".join(crossed), [coded[factor] for factor in crossed])
-    everyone = [entry for rank in world.allgather(own) for entry in rank]
-    for factor in factors:
-        sites = {level: site for text, site, found in reversed(everyone) if text == factor.text for level in found}
-        if factor.levels is not None:
-            coding.levels[factor.text] = factor.levels
-        elif sites:
-            _refuse_lookalikes(factor.text, sites)
-            _refuse_marks(factor.text, sites)
-            coding.levels[factor.text] = in_order(sites)
-        if levels := coding.levels.get(factor.text):
-            require(len(levels) > 1, f"{factor.text} is constant: it is {levels[0]!r} in every row of every site")
-            require(
-                factor is not model.outcome or len(levels) == 2,
-                f"a binomial outcome needs two values, but {factor.text} has "
-                + ", ".join(f"{level!r} in {site}" for level, site in sorted(sites.items())),
-            )
-
-
-def _refuse_lookalikes(factor: str, sites: dict[str, str]) -> None:
-    seen: dict[str, str] = {}
-    for level in sorted(sites):
-        other = seen.setdefault(likeness(level), level)
-        require(
-            other == level,
-            f"{factor} is {other!r} in {sites[other]} but {level!r} in {sites[level]}, which differ only in letter "
-            "case or punctuation; spell them alike or, if they are different levels, list all in C(…, levels=[…])",
-        )
-
-
-def _refuse_marks(factor: str, sites: dict[str, str]) -> None:
-    for level, site in sorted(sites.items()):
-        require(
-            not re.fullmatch(r"[?.]+|(?i:n/a|null)|#N/A", level),
-            f"{factor} is {level!r} in {site}; if that means missing, pass --na {level!r}; "
-            "if it is a level, list all in C(…, levels=[…])",
-        )
-
-
-def _check_words(factor: Expression, table: Table) -> None:
-    """``x == 'Yes'`` must not be quietly false at a site that writes yes."""
-    words = {likeness(word): word for word in factor.words}
-    for name in factor.columns if words else []:
-        if isinstance(column := table.columns[name], pd.Categorical):
-            for level in column.categories:
-                word = words.get(likeness(level))
-                require(
-                    level in factor.words or word is None,
-                    f"{table.name} spells {word!r} of {factor.text} as {level!r}; use one spelling",
-                )
-
-
-def _fewest_terms(model: Model, coding: Coding) -> int:
-    """A lower bound that is known before any column is built."""
-    sizes = {factor: len(levels) - 1 for factor, levels in coding.levels.items()}
-    terms = sum(math.prod(sizes.get(factor, 1) for factor in part) for part in model.parts)
-    require(
-        terms <= MAX_TERMS, f"the formula gives {terms:,} terms or more{widest(coding)}; the limit is {MAX_TERMS:,}"
-    )
-    return terms
-
-
-def widest(coding: Coding) -> str:
-    """For messages on a model that is too large."""
-    size, factor = max(((len(levels), factor) for factor, levels in coding.levels.items()), default=(0, ""))
-    return f" ({factor} has {size:,} levels)" if size > 2 else ""
-
-
-def _learn(factor: Expression, call: str, tables: list[Table], coding: Coding, pool: Pool, guard: Guard) -> State:
-    name, data, arguments, keywords = factor.learners[call]
-    columns = []
-    with pool.network.world.together():
-        for table in tables:
-            values = factor.evaluate(table.columns, coding.learned, data) if table.rows else np.empty(0)
+        def data(table: Table) -> Array1:
+            values = factor.evaluate(table, self.coding.learned, call.data) if table.rows else np.empty(0)
             require(not is_text(values) and np.ndim(values) == 1, f"{factor.text} needs one column of numbers")
-            columns.append(np.asarray(values, float))
-            table.refuse_any(factor.text, ~np.isfinite(columns[-1]), "the value is not finite")
-            guard.term(table, factor.text, columns[-1])
+            table.refuse_any(factor.text, ~np.isfinite(values), "the value is not finite")
+            return np.asarray(values, float)
 
-    @np.errstate(all="ignore")
-    def total(function: Callable[[Array], Array]) -> float:
-        return float(pool.consensus(np.array([function(column).sum() for column in columns]))[0])
-
-    try:
-        return LEARNERS[name](total, *arguments, **keywords)
-    except (InputError, TypeError) as error:
-        raise InputError(f"cannot use {factor.text}: {error}") from None
+        columns = self.guard.at_each_site(data, self.tables)
+        self.guard.column(factor.text, self.tables, columns)
+        self.guard.settle()
+        people = [np.ones(table.rows) if table.people is None else table.people for table in self.tables]
+        pooled = PooledColumn(np.concatenate(columns), np.concatenate(people), self.pool, self.guard.min_cell)
+        try:
+            return LEARNERS[call.name].learn(pooled, *call.arguments, **call.keywords)
+        except (ValueError, TypeError) as error:
+            reason = "check its arguments" if isinstance(error, TypeError) else error
+            raise InputError(f"cannot use {factor.text}: {reason}") from None

@@ -7,33 +7,63 @@ is allowed, and the transforms whose constants the sites learn together.
 import ast
 import re
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
-from dsgt_mpi.core.errors import InputError
+from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.sites.formulas import habits, operators
 from dsgt_mpi.sites.formulas.learning import LEARNERS, State
-from dsgt_mpi.sites.reading.cells import Column
-from dsgt_mpi.sites.reading.labels import label
+from dsgt_mpi.sites.reading.faults import SiteError
+from dsgt_mpi.sites.reading.labels import is_number, label, likeness
+from dsgt_mpi.sites.reading.table import Table
 
-SPLINES = {"bs", "cc", "cr", "cs"}
-KNOTS = "knots", "lower_bound", "upper_bound"
 CONTRAST = r"Treatment|Sum|Helmert|Diff|Poly|contr\.[A-Za-z]+"
+UFUNCS = {name: item for name, item in vars(np).items() if isinstance(item, np.ufunc) and not item.signature}
+SHORT_NAMES = {
+    **{name: UFUNCS[name] for name in ("abs", "exp", "exp2", "log", "log10", "log1p", "log2", "sqrt")},
+    "exp10": lambda values: 10.0**values,
+    "I": lambda values: values,
+}
 FUNCTIONS = {
-    **dict.fromkeys(["I", "abs", "exp", "exp10", "exp2", "log", "log10", "log2"], 1),
-    **{f"np.{name}": item.nin for name, item in vars(np).items() if isinstance(item, np.ufunc) and not item.signature},
+    **dict.fromkeys(SHORT_NAMES, 1),
+    **{f"np.{name}": ufunc.nin for name, ufunc in UFUNCS.items()},
     "np.clip": 3,
     "np.where": 3,
 }
 """With their numbers of arguments."""
-METHODS = {"abs", "between", "clip", "isin", "round"}
-FROM_R = {"offset": "pass the column to --offset", "factor": "write C(column)"}
-SYNTAX = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Constant | ast.List | ast.Tuple | ast.Load
-OPERATORS = ast.operator | ast.unaryop | ast.cmpop
-ACROSS_ROWS = ast.MatMult | ast.In | ast.NotIn | ast.Is | ast.IsNot
-NAMESPACE = {**TRANSFORMS, "abs": abs, "__builtins__": {}}
+METHODS = {
+    "abs": (),
+    "between": ("left", "right", "inclusive"),
+    "clip": ("lower", "upper"),
+    "isin": ("values",),
+    "round": ("decimals",),
+}
+"""With the arguments that they may be given. Others, such as ``inplace``, would change the caller's data."""
+SYNTAX = ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Constant | ast.List | ast.Tuple | ast.Load
+OPERATORS = ast.operator | ast.unaryop | ast.boolop | ast.cmpop
+NOT_BY_ROW = ast.MatMult | ast.Is | ast.IsNot
+NAMESPACE = {
+    **SHORT_NAMES,
+    **operators.OPERATORS,
+    **{name: learner.apply for name, learner in LEARNERS.items()},
+    "np": np,
+    "__builtins__": {},
+}
+_compiled = cache(operators.compiled)
+
+
+class Call(NamedTuple):
+    """Of a transform that learns constants from its data."""
+
+    name: str
+    data: ast.expr
+    arguments: list[Any]
+    keywords: dict[str, Any]
 
 
 class Expression(ast.NodeTransformer):
@@ -42,23 +72,45 @@ class Expression(ast.NodeTransformer):
     def __init__(self, text: str, is_column: bool = False) -> None:
         self.text = text
         self.columns: list[str] = []
-        self.learners: dict[str, tuple[str, ast.expr, list[Any], dict[str, Any]]] = {}
-        """By call, innermost first: the function, its data and its other arguments."""
+        self.learners: dict[str, Call] = {}
+        """By their text, innermost first."""
+        self.compared: list[tuple[str, Any]] = []
+        """The columns that are compared with constants, and those constants."""
         self.declared = False
         """Whether C() surrounds it."""
-        self.contrasts = None
+        self.contrasts: Any = None
         self.levels: list[str] | None = None
-        self._quoted = re.findall("`([^`]*)`", text)
-        code = re.sub("`([^`]*)`", lambda match: f"_quoted_{self._quoted.index(match[1])}", text)
-        tree = ast.Name(text) if is_column else ast.parse(code.strip(), mode="eval").body
+        tree = ast.Name(f"`{text}") if is_column else parse(text)
         if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args:
-            keywords = {str(keyword.arg): self._setting(keyword.value) for keyword in tree.keywords}
-            self._declare(*map(self._setting, tree.args[1:]), **keywords)
+            keywords = {str(keyword.arg): _setting(keyword.value) for keyword in tree.keywords}
+            self._declare(*map(_setting, tree.args[1:]), **keywords)
             tree = tree.args[0]
         self.tree = self.visit(tree)
-        self.words = [n.value for n in ast.walk(self.tree) if isinstance(n, ast.Constant) and isinstance(n.value, str)]
-        if not self.columns:
-            raise InputError(f"{text} uses no column")
+        require(self.columns, f"{text} uses no column")
+
+    @classmethod
+    def of_option(cls, option: str, text: str) -> "Expression":
+        """Text that is no expression, such as ``days at risk``, is a column's name."""
+        try:
+            expression = cls(text)
+        except SyntaxError:
+            return cls(text, is_column=True)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"cannot use --{option} {text!r}: {error}") from None
+        require(not (expression.learners or expression.declared), f"--{option} {text!r} must work row by row")
+        return expression
+
+    @property
+    def column(self) -> str | None:
+        """The column that it is, alone or in C()."""
+        return self.columns[0] if isinstance(self.tree, ast.Name) else None
+
+    @property
+    def spans_intercept(self) -> bool:
+        """Whether it is a spline whose columns add up to one."""
+        call = self.learners.get(next(reversed(self.learners), ""))
+        outermost = call and isinstance(self.tree, ast.Call) and self.tree.args[0] is call.data
+        return bool(call and outermost and LEARNERS[call.name].spans_intercept(call.arguments, call.keywords))
 
     def _declare(self, contrasts: Any = None, *, levels: Any = None) -> None:
         self.declared, self.contrasts = True, contrasts
@@ -67,54 +119,67 @@ class Expression(ast.NodeTransformer):
             if len(set(self.levels)) < max(len(self.levels), 2):
                 raise ValueError(f"{self.text} must list two or more levels, each once")
 
-    def _setting(self, node: ast.expr) -> Any:
-        """A literal, or a contrast such as ``Treatment('b')`` or ``contr.sum``."""
-        if isinstance(node, ast.Call):
-            return self._setting(node.func)(*_literals(node.args), **_keywords(node))
-        name = ast.unparse(node)
-        return eval(name, NAMESPACE) if re.fullmatch(CONTRAST, name) else _literals([node])[0]
-
     def visit_Name(self, node: ast.Name) -> ast.Name:
-        name = self._quoted[int(node.id[8:])] if node.id.startswith("_quoted_") else node.id
-        self.columns.append(name)
-        return ast.Name(f"`{name}", ast.Load())
+        self.columns.append(node.id.removeprefix("`"))
+        return ast.Name(f"`{self.columns[-1]}", ast.Load())
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        return node if ast.unparse(node) in ("np.pi", "np.e", "np.inf") else self._refuse(ast.unparse(node))
+        name = ast.unparse(node)
+        if name in ("np.pi", "np.e", "np.inf"):
+            return node
+        if name.startswith("np.") or not re.fullmatch(r"[\w.]+", name):
+            self._refuse(name)
+        return self.visit_Name(ast.Name(name))  # such as R's Sepal.Length
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        for operator, right in zip(node.ops, node.comparators, strict=True):
+            if isinstance(operator, ast.In | ast.NotIn):
+                _literal(right)
+        super().generic_visit(node)
+        sides = [node.left, *node.comparators]
+        for side in sides:
+            self._note_comparison(side, sides)
+        return node
+
+    def _note_comparison(self, column: ast.expr, others: list[ast.expr]) -> None:
+        if isinstance(column, ast.Name):
+            for other in others:
+                with suppress(ValueError):
+                    value = ast.literal_eval(other)
+                    constants = value if isinstance(value, list | tuple) else [value]
+                    self.compared += [(column.id[1:], constant) for constant in constants]
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name, method = ast.unparse(node.func), getattr(node.func, "attr", None)
         if name == "Q" and len(node.args) == 1:
-            return self.visit_Name(ast.Name(str(*_literals(node.args))))
+            return self.visit_Name(ast.Name(f"`{_literal(node.args[0])}"))
         if name in FUNCTIONS:
             inputs = FUNCTIONS[name]
             if node.keywords or len(node.args) != inputs:  # NumPy would write into one more
-                raise ValueError(f"{name} takes {inputs} unnamed argument{'s' * (inputs > 1)}")
+                raise ValueError(f"{name} takes {inputs} unnamed argument{'s' if inputs > 1 else ''}")
             node.args = list(map(self.visit, node.args))
-        elif name in {*SPLINES, *LEARNERS} and node.args:
+        elif name in LEARNERS and node.args:
             node.args[0] = self.visit(node.args[0])
-            arguments, keywords = _literals(node.args[1:]), _keywords(node)
-            if name in LEARNERS:
-                key = ast.unparse(node)
-                self.learners[key] = name, node.args[0], arguments, keywords
-                state = ast.Subscript(ast.Name("learned", ast.Load()), ast.Constant(key), ast.Load())
-                node.keywords.append(ast.keyword("_state", state))
-            elif arguments or {"df", "constraints"} & {*keywords} or any(keywords.get(key) is None for key in KNOTS):
-                raise InputError(
-                    f"{self.text} would place its knots from each site's own rows; "
-                    f"write {name}(x, knots=[…], lower_bound=…, upper_bound=…), without df or constraints"
-                )
+            key = ast.unparse(node)
+            self.learners[key] = Call(name, node.args[0], list(map(_literal, node.args[1:])), _keywords(node))
+            state = ast.Subscript(ast.Name("learned", ast.Load()), ast.Constant(key), ast.Load())
+            node.keywords.append(ast.keyword("_state", state))
         elif isinstance(node.func, ast.Attribute) and method in METHODS:
-            _literals(node.args), _keywords(node)
+            allowed = METHODS[method]
+            if len(list(map(_literal, node.args))) > len(allowed) or not set(_keywords(node)) <= set(allowed):
+                raise ValueError(f"{method}() takes only these arguments: {', '.join(allowed) or 'none'}")
             node.func.value = self.visit(node.func.value)
-        elif name in FROM_R:
-            raise InputError(f"{self.text} cannot be used; {FROM_R[name]}")
+            if method == "isin":
+                self._note_comparison(node.func.value, node.args)
+        elif name in habits.FUNCTIONS:
+            raise InputError(f"{self.text} cannot be used; {habits.FUNCTIONS[name]}")
         else:
             self._refuse(f"{method or name}()")
         return node
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ACROSS_ROWS) or not isinstance(node, SYNTAX | OPERATORS):
+        require(not isinstance(node, ast.BitXor), f"{self.text} cannot be used; for a power, write ** in place of ^")
+        if isinstance(node, NOT_BY_ROW) or not isinstance(node, SYNTAX | OPERATORS):
             self._refuse(ast.unparse(node) or "its operator")
         return super().generic_visit(node)
 
@@ -125,31 +190,84 @@ class Expression(ast.NodeTransformer):
         )
 
     @np.errstate(all="ignore")  # whoever uses a value that is not finite names its row
-    def evaluate(
-        self, columns: Mapping[str, Column], learned: Mapping[str, State], part: ast.expr | None = None
-    ) -> Any:
+    def evaluate(self, table: Table, learned: Mapping[str, State] | None = None, part: ast.expr | None = None) -> Any:
+        """An array, levels, or arrays by name. ``part`` is a branch of the tree."""
         tree = part or self.tree
         if isinstance(tree, ast.Name):
-            return columns[tree.id[1:]]
-        scope = {f"`{name}": pd.Series(c, copy=False) if (c := columns[name]).ndim == 1 else c for name in self.columns}
-        code = compile(ast.fix_missing_locations(ast.Expression(tree)), "formula", "eval")
+            return table.columns[tree.id[1:]]
+        scope = {f"`{name}": self._operand(table, name) for name in self.columns}
         try:
-            return eval(code, NAMESPACE, scope | {"learned": {key: dict(state) for key, state in learned.items()}})
+            values = eval(_compiled(tree), NAMESPACE, scope | {"learned": learned})
+        except InputError:
+            raise
         except Exception as error:
-            words = [name for name in self.columns if isinstance(columns[name], pd.Categorical)]
-            raise InputError(
-                f"cannot compute {self.text}: " + (f"column {words[0]!r} holds text" if words else str(error))
-            ) from None
+            problem = f"cannot compute {self.text}"
+            for name in self.columns:
+                require(not is_text(scope[f"`{name}"]), f"{problem}: column {name!r} holds text")
+            raise SiteError(f"{problem}: {error}", f"{problem} at {table.name}") from None
+        require(isinstance(values, dict) or np.shape(values)[:1] == (table.rows,), f"{self.text} is not a column")
+        return values.to_numpy() if isinstance(values, pd.Series) else values
+
+    def _operand(self, table: Table, name: str) -> Any:
+        """A column, once it is sure that no comparison with it is quietly false in every row."""
+        column = table.columns[name]
+        constants = [constant for compared, constant in self.compared if compared == name]
+        words = {likeness(word): word for word in constants if isinstance(word, str)}
+        if isinstance(column, pd.Categorical) and not words and all(map(is_number, column.categories)):
+            column = np.append(column.categories.to_numpy(float), np.nan)[column.codes]
+        if isinstance(column, pd.Categorical):
+            require(
+                all(isinstance(constant, str) for constant in constants),
+                f"cannot compute {self.text}: column {name!r} holds text at {table.name}; put its levels in quotes",
+            )
+            for level in column.categories if words else []:
+                word = words.get(likeness(level))
+                if word is not None and level not in constants:
+                    problem = f"{table.name} spells {word!r} of {self.text}"
+                    raise SiteError(f"{problem} as {level!r}; use one spelling", f"{table.name}: check {self.text}")
+        elif words:
+            require(np.isnan(column).all(), f"cannot compute {self.text}: column {name!r} holds numbers, not text")
+            column = np.full(len(column), None)
+        return pd.Series(column, copy=False) if column.ndim == 1 else column
 
 
-def _literals(nodes: list[ast.expr]) -> list[Any]:
+def parse(text: str) -> ast.expr:
+    """A name in backticks becomes a name that starts with one."""
+    quoted = re.findall("`([^`]*)`", text)
+    code = re.sub("`([^`]*)`", lambda match: f"_quoted_{quoted.index(match[1])}", text)
+    tree = ast.parse(operators.respelled(code), mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id.startswith("_quoted_"):
+            node.id = f"`{quoted[int(node.id.removeprefix('_quoted_'))]}"
+    return tree
+
+
+def unparse(tree: ast.expr) -> str:
+    """Text that `parse` turns into this branch of its tree. The branch is spent."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id.startswith("`"):
+            node.id += "`"
+    return ast.unparse(tree)
+
+
+def is_text(values: Any) -> bool:
+    return hasattr(values, "dtype") and values.dtype.kind not in "biuf"
+
+
+def _setting(node: ast.expr) -> Any:
+    """A literal, or a contrast such as ``Treatment('b')`` or ``contr.sum``."""
+    if isinstance(node, ast.Call) and re.fullmatch(CONTRAST, ast.unparse(node.func)):
+        return _setting(node.func)(*map(_literal, node.args), **_keywords(node))
+    name = ast.unparse(node)
+    return eval(name, {**TRANSFORMS, "__builtins__": {}}) if re.fullmatch(CONTRAST, name) else _literal(node)
+
+
+def _literal(node: ast.expr) -> Any:
     try:
-        return [ast.literal_eval(node) for node in nodes]
+        return ast.literal_eval(node)
     except ValueError:
-        raise ValueError(
-            f"{', '.join(map(ast.unparse, nodes))} must be written out as numbers or quoted text"
-        ) from None
+        raise ValueError(f"{ast.unparse(node)} must be written out as numbers, quoted text or a [list]") from None
 
 
 def _keywords(call: ast.Call) -> dict[str, Any]:
-    return {str(keyword.arg): _literals([keyword.value])[0] for keyword in call.keywords}
+    return {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}

@@ -1,24 +1,26 @@
-"""A formula, and the columns that it gives once the sites have agreed on a coding."""
+"""A formula, taken apart: its outcome, its strata, and the factors of each term."""
 
 import ast
-import re
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor, Term
-from formulaic.transforms import C
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Factor
 
-from dsgt_mpi.core.arrays import Array
 from dsgt_mpi.core.errors import InputError, require
-from dsgt_mpi.sites.formulas.expressions import Expression
+from dsgt_mpi.sites.formulas import habits
+from dsgt_mpi.sites.formulas.expressions import Expression, parse, unparse
 from dsgt_mpi.sites.formulas.learning import State
-from dsgt_mpi.sites.reading.labels import as_values, label
-from dsgt_mpi.sites.reading.table import Table
+from dsgt_mpi.sites.reading.request import SITE
+
+MAX_TERMS = 2_000
+MAX_PRODUCTS = 100_000
+"""That multiplying out a formula may take, before equal ones are merged."""
+MAX_ORDER = 8
+"""Of an interaction."""
 
 
 @dataclass
@@ -28,102 +30,147 @@ class Coding:
     levels: dict[str, list[str]] = field(default_factory=dict)
     """By factor. A text outcome has two: for 0, then for 1."""
     learned: dict[str, State] = field(default_factory=dict)
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    """What follows a numeric factor's name in each of its columns, such as ``[1]`` and ``[2]``, or nothing."""
 
 
 class Model:
+    outcome: Expression
+    """The event of ``Surv``, and the events of ``cbind``."""
+
     def __init__(self, formula: str) -> None:
         require(isinstance(formula, str), f"the formula must be text such as 'y ~ x', not {type(formula).__name__}")
+        self.others: Expression | None = None
+        """The non-events of a grouped binomial outcome."""
+        self.times: list[Expression] = []
+        """Of ``Surv``: the stop alone, or the start and the stop."""
+        self.strata: list[Expression] = []
+        self.factors: dict[str, Expression] = {}
+        self.terms: list[list[str]] = []
+        """Each term's factors. The intercept has none."""
+        self.multipliers: list[float] = []
+        """Of each term, as in ``2:x``."""
         try:
-            parsed = Formula(formula)
-            left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
-            if not (isinstance(left, SimpleFormula) and isinstance(right, SimpleFormula) and len(right)):
-                raise ValueError("it needs an outcome, a ~ and at least one term")
-            outcomes, self.factors = _expressions(left), _expressions(right)
-            if len(outcomes) != 1:
-                raise ValueError("it needs exactly one outcome")
-            if outcomes[0].text in [factor.text for factor in self.factors]:
-                raise ValueError("the outcome is also a term")
-            if power := re.search(r"[~+]\s*(\w+)\s*(?:\^|\*\*)\s*(\d+)", _outside_brackets(formula)):
-                raise ValueError(f"a formula's power of one column is that column; write I({power[1]}**{power[2]})")
+            left, right = _sides(formula)
+            self._read_outcome(left)
+            self._read_terms(right)
         except InputError:
             raise
+        except RecursionError:
+            raise InputError("cannot use the formula: an expression in it is too long or too deeply nested") from None
         except (FormulaicError, SyntaxError, ValueError, TypeError, AttributeError) as error:
             reason = "list the columns in place of '.'" if "`.`" in str(error) else str(error).partition("\n")[0]
-            raise InputError(f"cannot use the formula {formula!r}: {reason}") from None
-        self.outcome = outcomes[0]
-        self.parts = [[factor.expr for factor in term.factors] for term in right]
-        self.has_intercept = ["1"] in self.parts
-        # The factors are computed here, so formulaic only looks them up, then codes, multiplies and names them.
-        terms = [Term(f if _is_literal(f) else Factor(f.expr, eval_method="lookup") for f in t.factors) for t in right]
-        self._spec = ModelSpec(formula=SimpleFormula(terms, _ordering="none"), na_action="ignore", output="pandas")
+            raise InputError(f"cannot use the formula {formula[:200]!r}: {reason}") from None
+
+    def _read_outcome(self, left: SimpleFormula) -> None:
+        factors = [factor for term in left for factor in term.factors]
+        if len(factors) != len(left) or len(factors) not in (1, 2):
+            raise ValueError("it needs exactly one outcome, or events + others")
+        self.outcome_text = " + ".join(factor.expr for factor in factors)
+        if survival := _arguments("Surv", factors[0]):
+            if len(factors) > 1 or len(survival) not in (2, 3):
+                raise ValueError("write Surv(time, event) or Surv(start, stop, event)")
+            *self.times, self.outcome = survival
+            return
+        self.outcome, *others = (_arguments("cbind", factors[0]) or [_expression(factors[0])]) + [
+            _expression(factor) for factor in factors[1:]
+        ]
+        if len(others) > 1:
+            raise ValueError("write cbind(events, others)")
+        self.others = others[0] if others else None
+
+    def _read_terms(self, right: SimpleFormula) -> None:
+        for term in right:
+            numbers = [factor for factor in term.factors if factor.eval_method is Factor.EvalMethod.LITERAL]
+            factors = [factor for factor in term.factors if factor not in numbers]
+            if self.times and len(factors) == 1 and (strata := _arguments("strata", factors[0])):
+                self.strata += strata
+            elif factors or not self.times:  # the baseline hazard stands for the intercept
+                self.factors |= {f.expr: _expression(f) for f in factors if f.expr not in self.factors}
+                self.terms.append([factor.expr for factor in factors])
+                self.multipliers.append(math.prod(float(number.expr) for number in numbers))
+        if not self.terms:
+            raise ValueError("it needs at least one term")
+        if self.outcome.text in self.factors:
+            raise ValueError("the outcome is also a term")
+        if len(self.terms) > MAX_TERMS or max(map(len, self.terms)) > MAX_ORDER:
+            raise ValueError(f"the limit is {MAX_TERMS:,} terms, each of up to {MAX_ORDER} factors")
+        if any(part.learners for part in (*self.times, *self.strata, *([self.outcome] if self.others else []))):
+            raise ValueError("times, strata and counts of events must work row by row")
+
+    @property
+    def has_intercept(self) -> bool:
+        return [] in self.terms
+
+    @property
+    def counts_trials(self) -> bool:
+        return self.others is not None
+
+    @property
+    def names_sites(self) -> bool:
+        return any(len(term) == 1 and self.factors[term[0]].column == SITE for term in self.terms)
+
+    @property
+    def uses_site(self) -> bool:
+        return any(SITE in factor.columns for factor in self.factors.values())
 
     @property
     def expressions(self) -> list[Expression]:
-        return [self.outcome, *self.factors]
+        return [*self.times, self.outcome, *filter(None, [self.others]), *self.factors.values(), *self.strata]
 
-    @property
-    def level_columns(self) -> set[str]:
-        """The columns that appear only as C(column)."""
-        others = [e for e in self.expressions if not (e.declared and isinstance(e.tree, ast.Name))]
-        return set(columns_of(self.expressions)) - set(columns_of(others))
-
-    def response(self, table: Table, coding: Coding) -> Array:
-        values = self.outcome.evaluate(table.columns, coding.learned)
-        if self.outcome.text in coding.levels:
-            values = _codes(values, self.outcome, coding, table, 0)
-        require(np.shape(values) == (table.rows,), f"the outcome {self.outcome.text} must be one column")
-        return np.asarray(values, float)
-
-    def encode(self, table: Table, coding: Coding, rows: slice) -> Mapping[str, Any]:
-        """The design's columns by term, for some of a table's rows."""
-        index = range(table.rows)[rows]
-        columns, context = {name: column[rows] for name, column in table.columns.items()}, {}
-        for factor in self.factors:
-            values = factor.evaluate(columns, coding.learned)
-            if levels := coding.levels.get(factor.text):
-                codes = _codes(values, factor, coding, table, index.start)
-                typed = as_values(levels)
-                values = C(pd.Categorical.from_codes(codes, typed), factor.contrasts, levels=typed)
-            elif is_text(values):
-                table.refuse(factor.text, index.start, "text stands where the fit had numbers")
-            context[factor.text] = values.to_numpy() if isinstance(values, pd.Series) else values
-        try:
-            with np.errstate(all="ignore"):
-                return self._spec.get_model_matrix(pd.DataFrame(index=range(len(index))), context).__wrapped__
-        except (FormulaicError, ValueError, TypeError) as error:
-            raise InputError(f"cannot code the formula's terms: {error}") from None
+    def check_family(self, family: str) -> None:
+        require(self.times or family != "cox", "--family cox needs an outcome such as Surv(time, event)")
+        require(not self.times or family == "cox", f"the outcome {self.outcome_text} needs --family cox")
+        require(
+            not self.others or family == "binomial",
+            f"the formula needs exactly one outcome; for events and non-events, {self.outcome_text} "
+            "needs --family binomial",
+        )
 
 
-def columns_of(expressions: list[Expression], *others: str | None) -> list[str]:
-    return list(dict.fromkeys([*(name for e in expressions for name in e.columns), *filter(None, others)]))
+def _sides(formula: str) -> tuple[SimpleFormula, SimpleFormula]:
+    if advice := habits.in_formula(formula):
+        raise ValueError(advice)
+    if "~" in formula and _products(DefaultFormulaParser().get_ast(formula)) > MAX_PRODUCTS:
+        raise ValueError(f"multiplying it out would take over {MAX_PRODUCTS:,} products; use lower powers")
+    parsed = Formula(formula)
+    left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
+    if not (isinstance(left, SimpleFormula) and isinstance(right, SimpleFormula) and len(right)):
+        raise ValueError("it needs an outcome, a ~ and at least one term")
+    return left, right
 
 
-def is_text(values: Any) -> bool:
-    return hasattr(values, "dtype") and values.dtype.kind not in "biuf"
+def _products(root: Any) -> int:
+    """At least the number of terms that any branch expands to. A long sum is too deep a tree for recursion."""
+    nodes = [root]
+    for node in nodes:
+        nodes += node.args if isinstance(node, ASTNode) else []
+    sizes: dict[int, int] = {}
+    for node in reversed(nodes):
+        symbol = node.operator.symbol if isinstance(node, ASTNode) else ""
+        parts = [sizes[id(argument)] for argument in node.args] if symbol else [1]
+        if symbol in ("**", "^") and str(node.args[1]).isdigit():
+            power = min(int(str(node.args[1])), MAX_PRODUCTS.bit_length())
+            size = max(parts[0], 2) ** power
+        elif symbol == "*":
+            size = math.prod(parts) + sum(parts)
+        else:
+            size = math.prod(parts) if symbol == ":" else sum(parts)
+        sizes[id(node)] = min(size, MAX_PRODUCTS + 1)
+    return max(sizes.values())
 
 
-def factorize(values: Any) -> tuple[Any, list[str]]:
-    """Each row's position in a list of labels."""
-    codes, found = pd.factorize(values, use_na_sentinel=False)
-    return codes, [label(value) for value in found]
+def _expression(factor: Factor) -> Expression:
+    return Expression(factor.expr, is_column=factor.eval_method is Factor.EvalMethod.LOOKUP)
 
 
-def _codes(values: Any, factor: Expression, coding: Coding, table: Table, first_row: int) -> Any:
-    codes, found = factorize(values)
-    codes = pd.Index(coding.levels[factor.text]).get_indexer(found)[codes]
-    table.refuse_any(factor.text, codes < 0, "the value is not one of the model's levels", first_row)
-    return codes
-
-
-def _outside_brackets(formula: str) -> str:
-    inner = re.sub(r"`[^`]*`|\([^()]*\)|\{[^{}]*\}", "#", formula)
-    return formula if inner == formula else _outside_brackets(inner)
-
-
-def _is_literal(factor: Factor) -> bool:
-    return factor.eval_method is Factor.EvalMethod.LITERAL
-
-
-def _expressions(side: SimpleFormula) -> list[Expression]:
-    factors = {factor.expr: factor for term in side for factor in term.factors if not _is_literal(factor)}
-    return [Expression(text, factor.eval_method is Factor.EvalMethod.LOOKUP) for text, factor in factors.items()]
+def _arguments(function: str, factor: Factor) -> list[Expression]:
+    """Those of a call to this function, if the factor is one."""
+    call = parse(factor.expr) if factor.eval_method is Factor.EvalMethod.PYTHON else None
+    if not (isinstance(call, ast.Call) and ast.unparse(call.func) == function):
+        return []
+    named = {keyword.arg: keyword.value for keyword in call.keywords}
+    in_order = [named.pop(name) for name in ("time", "time2", "event") if name in named]  # as R names them
+    if named:
+        raise ValueError(f"{function} has no argument {next(iter(named))}")
+    return [Expression(unparse(argument)) for argument in (*call.args, *in_order)]

@@ -4,9 +4,10 @@ import ast
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
-from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.core.text import visible
 
 NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 TRUTH = {"false": "False", "true": "True"}
@@ -18,12 +19,17 @@ def is_number(text: str) -> bool:
 
 def label(value: Any) -> str:
     """The one spelling of a level: 2, 2.0 and "2.00" are all "2"."""
-    text = unicodedata.normalize("NFC", str(value).strip())
+    return _label(str(value))
+
+
+@lru_cache(1 << 14)  # every site has much the same levels
+def _label(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.strip())
     if re.fullmatch(r"[0-9]{16,99}", text):  # too long for a float
         return str(int(text))
-    if is_number(text):
+    if is_number(text) and abs(float(text)) < float("inf"):
         return repr(float(text) + 0.0).removesuffix(".0")
-    return TRUTH.get(text.lower(), text)
+    return TRUTH.get(text.lower(), visible(text))
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
@@ -37,6 +43,7 @@ def as_values(labels: list[str]) -> list[Any]:
     return list(map(ast.literal_eval, labels)) if literal else labels
 
 
+@lru_cache(1 << 14)
 def likeness(text: str) -> str:
     """What is left without letter case, character width, spacing, quotes and a closing full stop."""
     return re.sub(r"[\s_\0]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip("\"' ").rstrip(".")
@@ -44,19 +51,3 @@ def likeness(text: str) -> str:
 
 def listing(names: Sequence[str]) -> str:
     return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-
-
-def locate(names: Sequence[str], header: Sequence[str], site: str) -> dict[str, int]:
-    """The position of each name in a header: as spelled, or else in a spelling that is like it."""
-    positions, alike = {}, [likeness(cell) for cell in header]
-    for name in names:
-        cells, wanted = (header, name) if name in header else (alike, likeness(name))
-        if wanted not in cells:
-            # Where no name matches, the supposed header may be a row of data, which must not be shown.
-            shown = f"; its columns are {listing(header)}"
-            known = any(likeness(each) in alike for each in names)
-            other = ", nor any other of the model; cells must be separated by commas, semicolons, tabs or bars"
-            raise InputError(f"{site} has no column {name!r}{shown if known else other}")
-        require(cells.count(wanted) == 1, f"{site} has {cells.count(wanted)} columns named {name!r}")
-        positions[name] = cells.index(wanted)
-    return positions

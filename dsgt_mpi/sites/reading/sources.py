@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from dsgt_mpi.comm.world import World
 from dsgt_mpi.core.errors import require
 from dsgt_mpi.core.files import RANK, matching
+from dsgt_mpi.sites.reading.labels import label
 
 
 class Source(NamedTuple):
@@ -51,6 +52,21 @@ def hosted(given: list[Source], world: World) -> tuple[int, list[Source]]:
     require(len(set(counts)) == 1, f"every rank must bring the same number of sites, not {counts}")
     first = world.rank * len(sources)
     return sum(counts), [Source(name or f"site {i}", content) for i, (name, content) in enumerate(sources, first)]
+
+
+def short_name(source: Source) -> str:
+    """A file's name without its folder and ending."""
+    return label(Path(source.name.removesuffix(".gz")).stem if is_path(source.content) else source.name)
+
+
+def site_labels(own: list[Source], world: World) -> list[str]:
+    """What the variable ``site`` holds at each of all sites: the short names if they all differ, or else the long."""
+    pairs = [pair for rank in world.allgather([(short_name(s), s.name) for s in own]) for pair in rank]
+    for spellings in zip(*pairs, strict=True):
+        names = list(map(label, spellings))
+        if len(set(names)) == len(names):
+            return names
+    return [f"site {index}" for index in range(len(pairs))]
 
 
 def _expand(source: Source, world: World) -> list[Source]:

@@ -1,7 +1,7 @@
-"""Sources whose columns have types, Parquet files and tables in memory, as batches like those of a CSV file."""
+"""Sources whose columns have types: Parquet files, and tables in memory."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,52 +10,54 @@ import pandas as pd
 import pyarrow as pa
 
 from dsgt_mpi.core.errors import require
-from dsgt_mpi.sites.reading.labels import locate
+from dsgt_mpi.sites.reading.opened import Batch, Opened
+from dsgt_mpi.sites.reading.request import Request
+
+PARQUET_BATCH_ROWS = 65_536
 
 
-class Typed:
-    typed, rows, blank_rows = True, 0, 0
+class Parquet(Opened):
+    def __init__(self, name: str, path: Path, request: Request) -> None:
+        self.name, self.path, self.decimal = name, path, request.decimal
+        self.orders: dict[str, list[Any]] = {}
+        with pa.OSFile(os.fsencode(path)) as stream:
+            file = _parquet_file(stream)
+            self.schema, self.rows = file.schema_arrow, file.metadata.num_rows
+        self.positions = request.locate(self.schema.names, name)
 
-    @staticmethod
-    def place(row: int) -> str:
-        return f"row {row + 1}"
-
-
-class Parquet(Typed):
-    def __init__(self, name: str, path: Path, wanted: Sequence[str]) -> None:
-        self.name, self.path, self.wanted = name, path, wanted
-
-    def batches(self) -> Iterator[dict[str, Any]]:
-        from pyarrow.parquet import ParquetFile
-
-        with pa.OSFile(os.fsencode(self.path)) as stream, ParquetFile(stream, pre_buffer=False) as file:
-            header, self.rows = file.schema_arrow.names, file.metadata.num_rows
-            keys = {name: header[position] for name, position in locate(self.wanted, header, self.name).items()}
-            for batch in file.iter_batches(32_768, columns=list(keys.values()), use_threads=False):
+    def batches(self) -> Iterator[Batch]:
+        keys = {name: self.schema.names[position] for name, position in self.positions.items()}
+        with pa.OSFile(os.fsencode(self.path)) as stream:
+            file = _parquet_file(stream)
+            for batch in file.iter_batches(PARQUET_BATCH_ROWS, columns=list(keys.values()), use_threads=False):
+                for name, key in keys.items():
+                    if _declares_order(batch[key], self.schema):
+                        self.orders.setdefault(name, []).extend(batch[key].dictionary.to_pylist())
                 yield {name: batch[key] for name, key in keys.items()}
 
 
-class Frame(Typed):
-    """A pandas or Polars frame, an Arrow table, a structured array, or arrays by name."""
+class Frame(Opened):
+    """A pandas or Polars frame, an Arrow table or batch, a structured array, or arrays by name."""
 
-    def __init__(self, name: str, frame: Any, wanted: Sequence[str]) -> None:
-        keys = _keys(name, frame)
-        self.columns = {column: frame[keys[at]] for column, at in locate(wanted, list(map(str, keys)), name).items()}
-        for column, values in self.columns.items():
+    def __init__(self, name: str, frame: Any, request: Request) -> None:
+        keys, self.decimal = _keys(name, frame), request.decimal
+        self.positions = request.locate(list(map(str, keys)), name)
+        self.columns: Batch = {}
+        self.orders: dict[str, list[Any]] = {}
+        for column, position in self.positions.items():
+            values = frame[keys[position]]
             axes = len(values.shape) if hasattr(values, "shape") else int(hasattr(values, "__len__"))
-            require(axes == 1 or (axes == 2 and is_numeric(values)), f"{name}: {column!r} is not a column or a matrix")
+            require(axes == 1 or (axes == 2 and _is_numeric(values)), f"{name}: {column!r} is not a column or a matrix")
+            self.columns[column] = array = np.asarray(values) if _is_numeric(values) else to_arrow(values)
+            from_pandas = isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
+            if from_pandas or _declares_order(array, frame.schema if _is_arrow(frame) else None):
+                self.orders[column] = self.columns[column].dictionary.to_pylist()
         lengths = set(map(len, self.columns.values())) or {len(frame[keys[0]]) if keys else len(frame)}
         require(len(lengths) == 1, f"the columns of {name} differ in length")
         self.rows = lengths.pop()
 
-    def batches(self) -> Iterator[dict[str, Any]]:
+    def batches(self) -> Iterator[Batch]:
         yield self.columns
-
-
-def is_numeric(values: Any) -> bool:
-    """Whether NumPy holds the values as plain numbers."""
-    kind = getattr(values, "dtype", None)
-    return isinstance(kind, np.dtype) and kind.kind in "fiu" and not np.ma.isMA(values)
 
 
 def to_arrow(values: Any) -> pa.Array:
@@ -65,8 +67,38 @@ def to_arrow(values: Any) -> pa.Array:
         series = pd.Series(values).infer_objects()
         if isinstance(series.dtype, pd.CategoricalDtype):  # its levels may be intervals, or of mixed types
             series = series.cat.rename_categories(str)
-        values = pa.array(series.astype("string") if series.dtype == object else series)
+        elif series.dtype == object:
+            numeric = pd.api.types.infer_dtype(series) in ("decimal", "integer", "floating", "mixed-integer-float")
+            series = series.astype("Float64" if numeric and not _has_long_integers(series) else "string")
+        values = pa.array(series)
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _has_long_integers(series: pd.Series) -> bool:
+    return any(isinstance(value, int) and abs(value) > 2**53 for value in series)
+
+
+def _parquet_file(stream: pa.NativeFile) -> Any:
+    from pyarrow.parquet import ParquetFile
+
+    return ParquetFile(stream, pre_buffer=False)
+
+
+def _declares_order(values: Any, schema: pa.Schema | None) -> bool:
+    """An Arrow dictionary is in the order of first appearance, unless it is marked, or came from pandas or R."""
+    if not isinstance(values, pa.DictionaryArray):
+        return False
+    return bool(values.type.ordered or (schema is not None and {b"pandas", b"r"} & set(schema.metadata or {})))
+
+
+def _is_numeric(values: Any) -> bool:
+    """Whether NumPy holds the values as plain numbers."""
+    kind = getattr(values, "dtype", None)
+    return isinstance(kind, np.dtype) and kind.kind in "fiu" and not np.ma.isMA(values)
+
+
+def _is_arrow(frame: Any) -> bool:
+    return isinstance(frame, pa.Table | pa.RecordBatch)
 
 
 def _keys(name: str, frame: Any) -> list[Any]:
@@ -78,4 +110,4 @@ def _keys(name: str, frame: Any) -> list[Any]:
         hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"),
         f"{name} must be a path, a pandas or Polars frame, or a dict of arrays by name, not {type(frame).__name__}",
     )
-    return frame.column_names if isinstance(frame, pa.Table) else frame.columns
+    return frame.schema.names if _is_arrow(frame) else frame.columns

@@ -1,0 +1,163 @@
+"""Whether some combination of a design's columns rests on a few people, however the formula spells it.
+
+Let the columns be orthonormal over all rows, with rows zᵢ and leverages hᵢ = |zᵢ|². A rank knows its own rows, so
+what it learns are the sums R = Σ zᵢzᵢᵀ over the others. Suppose that, among those, the combination v is zero for
+all but m people. Then two things hold, by the Cauchy-Schwarz inequality:
+
+    m vᵀ(Σ hᵢ zᵢzᵢᵀ) v ≥ vᵀR²v    and    m vᵀ(Σ lᵢ zᵢzᵢᵀ) v ≥ vᵀR v,
+
+where lᵢ is the row's leverage at its own rank. Every matrix here is a total less the rank's own part, so each rank
+can test for itself whether any v meets both. The first alone would object to a column that is merely larger at one
+site, and the second alone to a level that is rare at each site but common over all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsgt_mpi.core.arrays import Array1, Array2, Mask
+from dsgt_mpi.sites.disclosure.people import People
+from dsgt_mpi.sites.models.design import Design, Factor
+from dsgt_mpi.sites.pool import Pool
+
+ROUNDING = 1e-9
+"""A smaller share of a column's square is taken for zero."""
+SLACK = 1 + 1e-6
+"""A cell of exactly m people meets the inequalities only up to rounding."""
+BLENDS = (0, 1e-1, 1e-2, 1, 1e-3, 1e1, 1e-4, 1e3)
+"""No v meets both inequalities if the first, plus some multiple of the second, fails for every v."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Of one site. The last dense column is all ones."""
+
+    design: Design
+    weights: Array1
+    people: People
+
+    @classmethod
+    def of(cls, design: Design, outcome: Array1 | None, weights: Array1, people: People) -> "Rows":
+        """The design, then the outcome if one is given, then ones."""
+        extra = [np.ones(len(design))] if outcome is None else [outcome, np.ones(len(design))]
+        dense = np.vstack([design.dense.T, *extra]).T
+        columns = np.r_[design.dense_columns, design.width + np.arange(len(extra))]
+        return cls(Design(dense, columns, design.factors), weights, people)
+
+    def __len__(self) -> int:
+        return len(self.design)
+
+
+class Basis(NamedTuple):
+    """The given dense columns times ``step`` are those of ``sites``, whose columns times ``root`` are orthonormal."""
+
+    sites: list[Rows]
+    step: Array2
+    root: Array2
+
+    def square(self, products: Array1) -> Array2:
+        return self.root.T @ self.sites[0].design.assemble(products) @ self.root
+
+    def in_given_columns(self, direction: Array1) -> Array1:
+        coefficients, dense = self.root @ direction, self.sites[0].design.dense_columns
+        coefficients[dense] = self.step @ coefficients[dense]
+        return coefficients
+
+
+def exposes(sites: Sequence[Rows], pool: Pool, few: int) -> bool:
+    """Whether anyone at these sites needs cover from the others. If nobody does, no further test can fail."""
+    return any(np.any(few * SLACK * own >= 1) for own in _leverages(_basis(sites, pool.local()), few))
+
+
+def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int) -> Array1:
+    """For each column, its share in a combination that rests on ``few`` people or fewer; zeros if there is none.
+
+    This is the answer for this rank. A pool that sends nothing gives the answer for its sites' sums on their own.
+    """
+    local = _leverages(_basis(sites, pool.local()), few)
+    basis = _basis(sites, pool)
+    own = [_products(basis.sites), _products(basis.sites, _leverages(basis, few)), _products(basis.sites, local)]
+    totals = pool.total(*own)
+    views = [totals, [total - part for total, part in zip(totals, own, strict=True)]] if pool.over_ranks else [totals]
+    for view in views:
+        direction = _isolating_direction(few, *map(basis.square, view))
+        if direction is not None:
+            sizes = np.sqrt(np.diag(sites[0].design.assemble(_products(sites))))
+            shares = np.abs(basis.in_given_columns(direction)) * np.where(sizes > 0, sizes, 1)
+            return shares / shares.max()
+    return np.zeros(sites[0].design.width)
+
+
+def _products(sites: Sequence[Rows], scales: Sequence[Array1] | None = None) -> Any:
+    """The cross-products of this rank's rows, each times its scale."""
+    weights = [site.weights * site.people.per_row for site in sites]
+    if scales is not None:
+        weights = list(map(np.multiply, weights, scales))
+    return sum(site.design.products(own) for site, own in zip(sites, weights, strict=True))
+
+
+def _isolating_direction(few: int, square: Array2, pooled: Array2, local: Array2) -> Array1 | None:
+    shares, vectors = np.linalg.eigh(square)
+    shares, vectors = shares[shares > ROUNDING], vectors[:, shares > ROUNDING]
+    if not len(shares):
+        return None
+    root = vectors / np.sqrt(shares)
+    first = few * SLACK * root.T @ pooled @ root - np.diag(shares)
+    second = few * SLACK * root.T @ local @ root - np.eye(len(shares))
+    if any(np.linalg.eigvalsh(first + blend * second)[-1] < 0 for blend in BLENDS):
+        return None
+    return root @ np.linalg.eigh(first + BLENDS[1] * second)[1][:, -1]
+
+
+def _basis(sites: Sequence[Rows], pool: Pool) -> Basis:
+    """The dense columns go first, on their own, since a square holds only half the digits of columns like year²."""
+    (square,) = pool.total(_products([replace(site, design=Design.of(site.design.dense)) for site in sites]))
+    sizes, values, vectors = _spectrum(square.reshape(len(sites[0].design.dense_columns), -1))
+    step = vectors / np.sqrt(np.maximum(values, 1e-13)) / sizes[:, None]  # below that, a value is rounding
+    sites = [replace(site, design=replace(site.design, dense=(step.T @ site.design.dense.T).T)) for site in sites]
+
+    square = sites[0].design.assemble(pool.total(_products(sites))[0])
+    used = np.flatnonzero(np.diag(square) > 0)
+    is_dense = np.isin(used, sites[0].design.dense_columns)
+    sizes, values, vectors = _spectrum(square[np.ix_(used, used)], keep=is_dense)
+    root = np.zeros((len(square), np.count_nonzero(values > ROUNDING)))
+    root[used] = vectors[:, values > ROUNDING] / np.sqrt(values[values > ROUNDING]) / sizes[:, None]
+    return Basis(sites, step, root)
+
+
+def _spectrum(square: Array2, keep: Mask | bool = False) -> tuple[Array1, Array1, Array2]:
+    """The columns' sizes, and the eigenvalues and vectors once they are scaled to 1; but those to ``keep`` stay."""
+    square = np.where(np.isfinite(square), square, 0)  # the solver refuses what is too large to square
+    sizes = np.sqrt(np.where(keep | (np.diag(square) <= 0), 1, np.diag(square)))
+    return sizes, *np.linalg.eigh(square / np.outer(sizes, sizes))
+
+
+def _leverages(basis: Basis, few: int) -> list[Array1]:
+    """For each row, the largest share that its person has in any combination of the columns."""
+    inverse = basis.root @ basis.root.T
+    return [_of_persons(site, site.weights * site.design.quadratic(inverse), basis.root, few) for site in basis.sites]
+
+
+def _of_persons(site: Rows, leverages: Array1, root: Array2, few: int) -> Array1:
+    """A person's share is at most the sum of their rows' leverages. It is worked out only where that sum is large."""
+    persons = site.people.persons
+    if persons is None:
+        return leverages
+    shares = np.bincount(persons, leverages * site.people.per_row)
+    order, ends = np.argsort(persons, kind="stable"), np.r_[0, np.cumsum(np.bincount(persons))]
+    for person in np.flatnonzero(10 * few * shares > 1):
+        rows = order[ends[person] : ends[person + 1]]
+        design, weights = site.design.take(rows), site.weights[rows] * site.people.per_row[rows]
+        if len(rows) > len(root):
+            shares[person] = np.linalg.eigvalsh(root.T @ design.gram(weights) @ root)[-1]
+        else:
+            shares[person] = np.linalg.norm(design.times(root) * np.sqrt(weights)[:, None], 2) ** 2
+    return shares[persons]
+
+
+def non_zero(design: Design, per_row: Array1) -> Array1:
+    """For each column, how many of the rows' people have a value other than zero."""
+    factors = [Factor(f.codes, None if f.values is None else 1.0 * (f.values != 0), f.columns) for f in design.factors]
+    return Design(design.dense != 0, design.dense_columns, factors).column_sums(per_row)

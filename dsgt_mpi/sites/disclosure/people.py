@@ -1,0 +1,32 @@
+"""Counting people. A row may stand for many of them, and many rows may belong to one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dsgt_mpi.core.arrays import Array1, Indices
+
+
+@dataclass(frozen=True)
+class People:
+    """Of one site."""
+
+    per_row: Array1
+    persons: Indices | None
+    """Whom each row belongs to, where there are clusters."""
+
+    def count(self, shares: Any = 1.0) -> float:
+        """Those who have some trait, given the share of each row that has it."""
+        if self.persons is None:
+            return float(np.sum(self.per_row * shares))
+        return int(np.count_nonzero(np.bincount(self.persons, np.broadcast_to(shares, len(self.persons)))))
+
+    def by_code(self, codes: Indices, size: int) -> Any:
+        if self.persons is None:
+            return np.bincount(codes, self.per_row if self.per_row.strides[0] else None, size)
+        return np.bincount(np.unique(self.persons.astype(np.int64) * size + codes) % size, minlength=size)
+
+    def standing_out(self, values: Array1) -> float:
+        """Those whose value is not the site's usual one."""
+        return self.count(values != np.sort(values)[len(values) // 2]) if len(values) else 0.0

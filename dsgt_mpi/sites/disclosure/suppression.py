@@ -1,0 +1,41 @@
+"""Which cells of a table by site must be withheld: those of a few people, and enough others to hide them."""
+
+import numpy as np
+
+from dsgt_mpi.core.arrays import Array2, Mask
+from dsgt_mpi.sites.disclosure.guard import Guard, is_few
+
+
+def withhold(people: Array2, guard: Guard) -> tuple[Mask, Mask]:
+    """From the people in each cell, of shape (hosted sites, levels), to the hidden cells and the hidden totals.
+
+    The totals of rows and columns are shown, so the hidden cells of each add up to something known. That too must
+    rest on enough people, and in a column still so when any one site takes its own cell away.
+    """
+    least, pool = guard.min_cell, guard.pool
+    hidden = is_few(people, least)
+    first, sites = pool.network.hosted.start, pool.network.agents
+    exhausted = np.zeros(people.shape[1], bool)
+    while True:
+        for counts, cells in zip(people, hidden, strict=True):
+            _hide_within_site(counts, cells, least)
+        (total,) = pool.total((people * hidden).sum(axis=0))
+        exposed = is_few(total, least) | is_few(total - people * hidden, least).any(axis=0)
+        exposed = (pool.total(exposed)[0] > 0) & ~exhausted
+        if not exposed.any():
+            _hide_within_site(np.ones(len(exhausted)), exhausted, 2)
+            return hidden | exhausted, exhausted
+        # The next to hide is at the first site that still shows people there, which the table would tell anyway.
+        showing = (people > 0) & ~hidden
+        own = np.where(showing.any(axis=0), first + showing.argmax(axis=0), sites)
+        chosen = np.min(guard.world.allgather(own), axis=0)
+        exhausted |= exposed & (chosen == sites)
+        hidden |= exposed & (chosen == first + np.arange(len(people))[:, None])
+
+
+def _hide_within_site(counts: Array2, hidden: Mask, least: int) -> None:
+    """Hide the smallest other cells, until the site's size gives none away."""
+    for level in np.argsort(counts, kind="stable") if hidden.any() else []:
+        if counts[hidden].sum() >= least and hidden.sum() > 1:
+            return
+        hidden[level] |= counts[level] > 0 or counts.sum() < least

@@ -1,0 +1,69 @@
+"""What people write out of habit from R and Stata, and what to write here."""
+
+import re
+
+FUNCTIONS = {
+    "offset": "pass its argument to --offset",
+    "cluster": "pass the column to --cluster",
+    "frailty": "there are no random effects; write strata(column), or pass the column to --cluster",
+    "strata": "it needs --family cox, and must be a term of its own",
+    "Surv": "it is an outcome, and needs --family cox",
+    "cbind": "it is an outcome, and needs --family binomial",
+    "relevel": "write C(column, Treatment('reference'))",
+    "ifelse": "write np.where(test, yes, no)",
+    "cond": "write np.where(test, yes, no)",
+    "cut": "write a step for each cut, such as I(x >= 40) + I(x >= 65)",
+    "interaction": "write a:b",
+    "ln": "write log(x)",
+    "pmin": "write np.minimum(a, b)",
+    "pmax": "write np.maximum(a, b)",
+    "c": "write a list as [1, 2]",
+    "inlist": "write x.isin([1, 2])",
+    "inrange": "write x.between(1, 2)",
+    **dict.fromkeys(["is.na", "missing"], "in --where, write x.isna(); elsewhere, incomplete rows are dropped"),
+    **dict.fromkeys(["factor", "as.factor", "ordered", "as.character"], "write C(column)"),
+    **dict.fromkeys(["as.numeric", "as.integer"], "write the column alone, or a test such as I(g == 'yes')"),
+    **dict.fromkeys(["ns", "rcs", "s", "pspline"], "for a natural spline, write cr(x, df=4, constraints='center')"),
+}
+
+NOTATIONS = {
+    r"##": "write a * b for Stata's a##b",
+    r"#": "write a:b for Stata's a#b",
+    r"(\w+)\$(\w+)": "write the column's name alone, {1}",
+    r"%in%": "write x.isin([…]) for a list of values, or a / b for nesting",
+    r"\b(TRUE|FALSE)\b|=\s*[TF]\s*[,)]": "write True or False",
+}
+
+
+def in_formula(formula: str) -> str | None:
+    """Advice on a notation that formulas do not have, or in which they mean something else."""
+    bare = re.sub(r"""`[^`]*`|'[^']*'|"[^"]*\"""", "name", formula)
+    if match := re.search(r"[~+]\s*\([^()]*?\|\|?\s*([^()]+?)\s*\)", bare):
+        return (
+            f"there are no random effects; write + C({match[1]}) for fixed ones, pass --cluster {match[1]} for errors "
+            "that allow for them, or --by-site for an effect that differs by site"
+        )
+    outside = _outside_brackets(bare)
+    if match := re.search(r"\|\s*(.+)", outside):
+        return f"write + C({match[1].split('+')[0].strip()}) for fixed effects, in place of |"
+    if match := re.search(r"[~+:*]\s*([\w.]+)\s*(?:\^|\*\*)\s*(\d+)", outside):
+        return f"a formula's power of one column is that column; write I({match[1]}**{match[2]})"
+    if "~" not in bare and re.fullmatch(r"\s*[\w.]+(\s+[\w.#]+)+\s*", bare):
+        outcome, *terms = bare.split()
+        return f"write {outcome} ~ {' + '.join(terms)}"
+    return in_notation(bare)
+
+
+def in_notation(text: str) -> str | None:
+    for pattern, advice in NOTATIONS.items():
+        if match := re.search(pattern, text):
+            return advice.format(*match.groups())
+    return None
+
+
+def _outside_brackets(formula: str) -> str:
+    while True:
+        inner = re.sub(r"\([^()]*\)|\{[^{}]*\}", "…", formula)
+        if inner == formula:
+            return formula
+        formula = inner
