@@ -48,7 +48,7 @@ def build_parser() -> Parser:
     simulate.add_commands(commands)
     fit.add_command(commands)
     for name, command in commands.choices.items():
-        add_flags(command.add_argument_group("on every command"), JobOptions)
+        add_flags(command.add_argument_group("on every command"), JobOptions, sweeping=name == "sweep")
         Outputs.add_flags(command, study=name in STUDIES)
     return parser
 

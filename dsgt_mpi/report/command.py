@@ -9,7 +9,7 @@ LABEL = "your "
 
 
 def is_label(value: Any) -> bool:
-    return any(text.startswith(LABEL) for text in texts(value))
+    return any(item.startswith(LABEL) for text in texts(value) for item in text.split(","))
 
 
 def texts(value: Any) -> list[str]:

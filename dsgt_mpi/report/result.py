@@ -43,18 +43,24 @@ class Layout:
     spectral_gap: float
     edge_count: int
     edges: list[list[int]]
-    """Empty for a graph too large to draw."""
+    """Empty for a graph too large to draw. For a graph that changes, these are the edges of all its rounds."""
+    directed: bool = False
+    """Whether an edge (i, j) means only that i sends to j."""
+    changing: bool = False
+    """Whether the graph changes from round to round. The spectral gap is then that of the mean weights."""
 
     @classmethod
     def of(cls, network: Network) -> "Layout":
-        edges, world = network.weights.edges, network.world
-        drawn = edges.tolist() if len(edges) <= MAX_DRAWN_EDGES else []
-        return cls(network.agents, world.size, world.library, network.weights.gap, len(edges), drawn)
+        weights, world = network.weights, network.world
+        drawn = weights.edges.tolist() if len(weights.edges) <= MAX_DRAWN_EDGES else []
+        kind = {"directed": weights.directed, "changing": weights.changing}
+        return cls(network.agents, world.size, world.library, weights.gap, len(weights.edges), drawn, **kind)
 
     def __str__(self) -> str:
         hosts = f"on {self.ranks} ranks of {self.mpi}" if self.mpi else "in one process"
-        edges = count(self.edge_count, "edge")
-        return f"{count(self.agents, 'agent')} {hosts}; {edges}, spectral gap {self.spectral_gap:.3g}"
+        edges = count(self.edge_count, "directed edge" if self.directed else "edge")
+        gap = " in turn, mean spectral gap" if self.changing else ", spectral gap"
+        return f"{count(self.agents, 'agent')} {hosts}; {edges}{gap} {self.spectral_gap:.3g}"
 
 
 def count(number: int, noun: str) -> str:
@@ -76,6 +82,8 @@ class Result(ABC):
     """The settings that the command takes without a flag."""
     repeated: ClassVar[tuple[str, ...]] = ()
     """The lists whose flag is given once for each value. Other lists are joined by commas."""
+    bulky: ClassVar[tuple[str, ...]] = ()
+    """The fields that nobody reads by eye. The file gives each one line, not one for every number."""
 
     settings: dict[str, Any]
     """The keyword arguments that give this result again."""
@@ -132,7 +140,8 @@ class Result(ABC):
         """The agents' graph, unless it is too large to draw."""
         from dsgt_mpi.report import graph_figure
 
-        return {"Graph": graph_figure.draw(self.layout.edges)} if self.layout.edges else {}
+        layout = self.layout
+        return {"Graph": graph_figure.draw(layout.edges, layout.directed)} if layout.edges else {}
 
     def summary(self) -> str:
         return visible_lines("\n\n".join(map(str, [self.verdict, *self.sections()])))
@@ -145,7 +154,11 @@ class Result(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON that `load` reads back. Numbers that are not finite become null."""
-        _write(path, msgspec.json.format(self._json()) + b"\n")
+        lines = []
+        for key, value in msgspec.json.decode(self._json(), type=dict[str, msgspec.Raw]).items():
+            text = bytes(value) if key in self.bulky else msgspec.json.format(value).replace(b"\n", b"\n  ")
+            lines.append(b'  "%s": %s' % (key.encode(), text))
+        _write(path, b"{\n%s\n}\n" % b",\n".join(lines))
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the result's table."""

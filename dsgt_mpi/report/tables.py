@@ -1,5 +1,6 @@
 """Tables of formatted cells, which print as text or fill a page."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,20 +31,28 @@ class Table(NamedTuple):
         return "  ".join(padded).rstrip()
 
 
+def number(value: float | None, style: str) -> str:
+    """A cell, with a dash for what is unknown."""
+    return "–" if value is None or math.isnan(value) else format(value, style)
+
+
+def p_value(value: float) -> str:
+    return "<.0001" if value < 1e-4 else number(value, ".4f")
+
+
 def coefficients(title: str, region: Region) -> Table:
     """Each term's estimate, standard error, test of zero and interval."""
     columns = region.terms, region.estimate, region.std_error, region.z_values, region.p_values, region.intervals()
     rows = [
         [
             term,
-            f"{x:.6g}",
-            f"{error:.4g}",
-            f"{z:.2f}",
-            f"{p:.4f}" if p >= 1e-4 else "<.0001",
-            f"{low:.6g}",
-            f"{high:.6g}",
+            number(x, ".6g"),
+            number(error, ".4g"),
+            number(z, ".2f"),
+            p_value(p),
+            *(number(end, ".6g") for end in ends),
         ]
-        for term, x, error, z, p, (low, high) in zip(*columns, strict=True)
+        for term, x, error, z, p, ends in zip(*columns, strict=True)
     ]
     level = f"{100 * region.level:g}%"
     return Table(title, ["term", "estimate", "std error", "z", "p", f"{level} lower", f"{level} upper"], rows)

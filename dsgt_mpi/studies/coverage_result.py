@@ -1,47 +1,19 @@
 """The result of a coverage study."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from dsgt_mpi.core.arrays import Array
-from dsgt_mpi.regions.flags import REASONS, Flag
-from dsgt_mpi.report.result import Result, count
+from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.report.result import count
 from dsgt_mpi.report.tables import Table
+from dsgt_mpi.studies.outcomes import Outcomes, warn_if_cut
+from dsgt_mpi.studies.rows import Row, columns_for, cost_figures, coverage_figure, judge
+from dsgt_mpi.studies.study_result import NOT_KEPT, StudyResult
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-HEADER = ["method", "agent", "iterations", "coverage %", "± MC", "flagged %", "silent miss %", "radius"]
-
-
-@dataclass(kw_only=True)
-class Row:
-    """Shares are fractions of all runs. The other figures are medians over runs, and None where unknown."""
-
-    iterations: int
-    method: str
-    agent: str
-    coverage: float
-    mc_error: float
-    flagged: float
-    silent_miss: float
-    """Missed the solution without a flag."""
-    radius: float | None
-    """(The region's volume / the true region's)^(1/d)."""
-    error: float | None
-    """The estimate's distance from the solution."""
-    covariance_error: float | None
-    """The estimated Σ's distance from the true one, relative and in the Frobenius norm."""
-    disagreement: float | None
-    """The root mean square distance of the agents' iterates from their mean."""
-    flags: dict[str, float]
-
-    def cells(self) -> list[str]:
-        shares = (f"{100 * share:.1f}" for share in (self.coverage, self.mc_error, self.flagged, self.silent_miss))
-        radius = "" if self.radius is None else f"{self.radius:.2f}" if self.radius < 1e4 else f"{self.radius:.0e}"
-        return [self.method, self.agent, f"{self.iterations:,}", *shares, radius]
 
 
 @dataclass
@@ -53,24 +25,8 @@ class Examples:
     cutoff: Array
 
 
-def judge(rows: list[Row], level: float, replications: int) -> str:
-    """Which rows are further below their level than chance explains, and why runs were flagged."""
-    short = [row for row in rows if row.coverage < level - 3 * (level * (1 - level) / replications) ** 0.5]
-    sentences = [f"No row covers less than the nominal {100 * level:g}%, within three Monte-Carlo errors."]
-    if short:
-        worst = min(short, key=lambda row: row.coverage)
-        sentences = [
-            f"{len(short)} of {len(rows)} rows cover less than the nominal {100 * level:g}%; the lowest is "
-            f"{100 * worst.coverage:.1f}%, by {worst.method} at {count(worst.iterations, 'iteration')}."
-        ]
-    if max(row.flagged for row in rows) >= 0.01:
-        ((flag, _),) = sum((Counter(row.flags) for row in rows), Counter[str]()).most_common(1)
-        sentences.append(f"The most common flag: {REASONS[Flag[flag.upper()]]}.")
-    return "\n".join(sentences)
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
-class CoverageResult(Result):
+class CoverageResult(StudyResult):
     kind: ClassVar[str] = "coverage"
 
     rows: list[Row]
@@ -79,6 +35,7 @@ class CoverageResult(Result):
     true_covariance: Array | None
     """Σ: the limit of the estimate's covariance times the samples per agent."""
     examples: Examples
+    outcomes: Outcomes | None = None
 
     def row(self, method: str | None = None, iterations: int | None = None, agent: str = "first") -> Row:
         """By default, the first method at the last horizon."""
@@ -86,9 +43,27 @@ class CoverageResult(Result):
         return {(row.method, row.iterations, row.agent): row for row in self.rows}[wanted]
 
     def to_frame(self) -> "pd.DataFrame":
+        """The rows, as a table."""
         import pandas as pd
 
         return pd.DataFrame(map(asdict, self.rows)).drop(columns="flags")
+
+    def replications(self) -> "pd.DataFrame":
+        """A line for each ``replication``, horizon (``iterations``), ``method`` and ``agent``.
+
+        It has ``covered``, ``flagged`` and the ``flag``'s name, the ``error`` (the distance from the solution),
+        ``radius``, ``effective_samples``, and for each term such as x1, ``estimate_x1`` and ``std_error_x1``.
+        """
+        if self.outcomes is None:
+            raise InputError(NOT_KEPT)
+        warn_if_cut([self.outcomes], self.settings["replications"])
+        return self.outcomes.to_frame(self.rows)
+
+    def check(self) -> None:
+        StudyResult.check(self)
+        require(self.examples.estimate.shape[::2] == (len(self.rows), len(self.terms)), "its examples do not match")
+        if self.outcomes:
+            self.outcomes.check(len(self.rows))
 
     @property
     def verdict(self) -> str:
@@ -96,27 +71,34 @@ class CoverageResult(Result):
 
     def sections(self) -> list[Table | str]:
         settings = self.settings
+        columns = columns_for(self.rows, with_links=bool(settings.get("links")))
+        cells = [[cell(row) for cell in columns.values()] for row in self.rows]
         return [
-            f"{settings['problem']}, recipe {settings['recipe']}: {count(settings['replications'], 'run')}"
-            f"\n{self.layout}",
-            Table("", HEADER, [row.cells() for row in self.rows], labels=2),
+            f"{self._subject()}, recipe {settings['recipe']}: {count(settings['replications'], 'run')}\n{self.layout}",
+            Table("", list(columns), cells, labels=2),
         ]
 
     def figures(self) -> dict[str, "Figure"]:
+        """Of the first agent. With several horizons they include the error against iterations, rounds and bytes."""
         from dsgt_mpi.report import figures
 
-        firsts = [row for row in self.rows if row.agent == "first"]
-        by_method = {name: [row for row in firsts if row.method == name] for name in self.settings["methods"]}
-        curves = {f"error, {name}": [row.error for row in rows] for name, rows in by_method.items()}
-        curves["disagreement between agents"] = [row.disagreement for row in by_method[firsts[0].method]]
-        examples = self.examples
+        by_method: dict[str, list[Row]] = {}
+        for row in self.rows:
+            if row.agent == "first":
+                by_method.setdefault(row.method, []).append(row)
+        title, last, examples = f"{self._subject()}, first agent", self.rows[-1].iterations, self.examples
+        grouped, level = {title: by_method}, self.settings["level"]
+
         shapes = {
             row.method: (examples.estimate[r, 0], examples.cutoff[r, 0] * examples.covariance[r, 0])
             for r, row in enumerate(self.rows)
-            if row.agent == "first" and row.iterations == firsts[-1].iterations
+            if row.agent == "first" and row.iterations == last
         }
+        distances = {f"median error, {method}": [row.error for row in rows] for method, rows in by_method.items()}
+        distances["disagreement between agents"] = [row.disagreement for row in by_method[self.rows[0].method]]
         return {
-            "Regions of the first run": figures.shadows(self.terms, shapes, self.solution),
-            "Coverage": figures.coverage(by_method, self.settings["level"]),
-            "Convergence": figures.convergence(self.settings["iterations"], curves),
+            "Regions of the first run": figures.shadows(self.terms, shapes, self.solution, f"{title}, k = {last:,}"),
+            "Coverage": coverage_figure(grouped, lambda row: row.iterations, "iterations k", level),
+            "Convergence": figures.convergence(self.settings["iterations"], distances, title),
+            **cost_figures(grouped),
         }

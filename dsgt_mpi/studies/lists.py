@@ -3,6 +3,7 @@
 import itertools
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -28,6 +29,10 @@ def expand(text: str) -> list[str]:
     """
     if "," not in text or any(map(os.path.exists, (text, text.rpartition(":")[0]))):  # a file's name may hold commas
         return [text]
+    return [value for spec in _parse(text) for value in spec.expanded()]
+
+
+def _parse(text: str) -> list[_Spec]:
     specs: list[_Spec] = []
     key = None
     for piece in filter(None, map(str.strip, text.split(","))):
@@ -44,24 +49,26 @@ def expand(text: str) -> list[str]:
         else:
             specs.append(_Spec(piece))
             key = None
-    return [value for spec in specs for value in spec.expanded()]
+    return specs
 
 
-def split(spec: str) -> tuple[str, dict[str, float | str]]:
-    """A value's name and its parameters.
+def by_parameter(option: str, values: list[Any]) -> dict[str, list[Any]]:
+    """Take out the numeric parameters that all values have. What is left of the values stays under ``option``.
 
-    >>> split("logistic:dim=8")
-    ('logistic', {'dim': 8})
+    >>> by_parameter("problem", ["ridge:dim=2", "huber:dim=8,scale=3"])
+    {'problem': ['ridge', 'huber:scale=3'], 'dim': [2, 8]}
     """
-    if "=" not in spec or os.path.lexists(spec):
-        return spec, {}
-    name = spec.partition("=")[0].rpartition(":")[0]
-    parameters: dict[str, float | str] = {}
-    for pair in spec.removeprefix(name).removeprefix(":").split(","):
-        key, _, text = pair.partition("=")
-        value = number(text)
-        parameters[key.strip()] = text.strip() if value is None else value
-    return name, parameters
+    if not all(isinstance(value, str) and "=" in value and not os.path.lexists(value) for value in values):
+        return {option: values}
+    specs = [_parse(value)[0] for value in values]
+    columns = {}
+    for key in list(specs[0].values):
+        column = [number(spec.values.get(key, [""])[0]) for spec in specs]
+        if None not in column:
+            columns[key] = column
+            for spec in specs:
+                del spec.values[key]
+    return {option: [spec.expanded()[0] or "none" for spec in specs], **columns}
 
 
 def number(text: str) -> float | None:

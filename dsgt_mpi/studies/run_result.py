@@ -12,11 +12,13 @@ from dsgt_mpi.core.linalg import diagonal
 from dsgt_mpi.regions.distributions import Distribution
 from dsgt_mpi.regions.flags import REASONS, Flag
 from dsgt_mpi.regions.region import Region
-from dsgt_mpi.report.result import Result, count
+from dsgt_mpi.report.result import count
 from dsgt_mpi.report.tables import Table, coefficients
 from dsgt_mpi.studies.recorder import Trace
+from dsgt_mpi.studies.study_result import SimulationResult
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
     from dsgt_mpi.engine.cohort import Finding
@@ -55,10 +57,11 @@ class Regions:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RunResult(Result):
+class RunResult(SimulationResult):
     """``estimate``, ``std_error``, ``covariance`` and ``converged`` are those of the first agent and method."""
 
     kind: ClassVar[str] = "run"
+    bulky: ClassVar[tuple[str, ...]] = ("trace",)
 
     terms: list[str]
     estimate: Array
@@ -147,35 +150,70 @@ class RunResult(Result):
         )
 
     def sections(self) -> list[Table | str]:
-        sections: list[Table | str] = [
-            f"{self.settings['problem']}: {count(self.iterations, 'iteration')}, {count(self.rounds, 'round')} "
-            f"of messages\n{self.layout}"
-        ]
+        spent = [count(self.iterations, "iteration"), f"{count(self.rounds, 'round')} of messages"]
+        if self.bytes_sent is not None:
+            spent.append(count(self.bytes_sent, "byte"))
+        if self.settings.get("links"):
+            spent.append(f"{100 * self.delivered:.1f}% of the algorithm's messages delivered")
+        sections: list[Table | str] = [f"{self._subject()}: {', '.join(spent)}\n{self.layout}"]
         for method, region in self._regions().items():
-            if isinstance(region, str):
-                sections += [region] * (region != self.verdict)
-                continue
-            table = coefficients(
-                f"{method}, {'every agent' if len(self.methods[method].flags) == 1 else 'agent 0'}", region
-            )
-            if self.solution is not None:
-                outcome = "contains" if region.contains(self.solution) else "misses"
-                table = table._replace(
-                    header=[*table.header, "true"],
-                    rows=[[*row, f"{value:.6g}"] for row, value in zip(table.rows, self.solution, strict=True)],
-                    note=f"The joint region {outcome} the true solution.",
-                )
-            sections.append(table)
+            if isinstance(region, Region):
+                sections.append(self._table(method, region))
+            elif region != self.verdict:
+                sections.append(region)
         return sections
+
+    def _table(self, method: str, region: Region) -> Table:
+        whose = "every agent" if len(self.methods[method].flags) == 1 else "agent 0"
+        table = coefficients(f"{method}, {whose}", region)
+        if self.solution is None:
+            return table
+        outcome = "contains" if region.contains(self.solution) else "misses"
+        return table._replace(
+            header=[*table.header, "true"],
+            rows=[[*row, f"{value:.6g}"] for row, value in zip(table.rows, self.solution, strict=True)],
+            note=f"The joint region {outcome} the true solution.",
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A line for each method, agent and term. Where there is no region, it has the estimate and the flag alone.
+
+        The agent is a number or "average"; or "all", for a method that gives every agent the same region.
+        """
+        import pandas as pd
+
+        lines = []
+        for method, found in self.methods.items():
+            agents: list[Any] = ["all"] if len(found.flags) == 1 else ["average", *range(len(found.flags) - 1)]
+            for agent, estimate, flag in zip(agents, found.estimates, found.flags, strict=True):
+                try:
+                    region = self.region(method, 0 if agent == "all" else agent)
+                    spread = np.column_stack([region.std_error, region.intervals()])
+                except NoRegionError:
+                    spread = np.full((len(self.terms), 3), np.nan)
+                for term, value, numbers in zip(self.terms, estimate, spread, strict=True):
+                    lines.append([method, agent, term, value, *numbers, "" if flag == "none" else flag])
+        return pd.DataFrame(
+            lines, columns=["method", "agent", "term", "estimate", "std_error", "lower", "upper", "flag"]
+        )
+
+    def csv_table(self) -> "pd.DataFrame":
+        return self.to_frame()
 
     def figures(self) -> dict[str, "Figure"]:
         from dsgt_mpi.report import figures
 
+        trace, title, drawn = self.trace, f"{self._subject()}, first agent", {}
         regions = {method: region for method, region in self._regions().items() if isinstance(region, Region)}
+        if regions:
+            drawn["Regions"] = figures.regions(regions, self.solution, f"{title}, k = {self.iterations:,}")
+
         target, name = (self.estimate, "final estimate") if self.solution is None else (self.solution, "solution")
-        curves = {
-            f"mean iterate's distance from the {name}": np.linalg.norm(self.trace.mean - target, axis=1),
-            "disagreement between agents": self.trace.disagreement,
-        }
-        drawn = {"Regions": figures.regions(regions, self.solution)} if regions else {}
-        return drawn | {"Convergence": figures.convergence(self.trace.iterations, curves)}
+        distances = {}
+        if trace.estimate is not None:
+            label = f"{next(iter(self.methods))} estimate, from the {name}"
+            distances[label] = np.linalg.norm(trace.estimate - target, axis=1)
+        distances[f"mean iterate, from the {name}"] = np.linalg.norm(trace.mean - target, axis=1)
+        distances["disagreement between agents"] = trace.disagreement
+        drawn["Convergence"] = figures.convergence(trace.iterations, distances, title)
+        return drawn
