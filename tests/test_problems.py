@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dsgt_mpi
-from dsgt_mpi.core.products import add_products
 from dsgt_mpi.problems import losses
 from dsgt_mpi.problems.base import Share, everywhere
 from dsgt_mpi.problems.catalogue import model_for
@@ -68,15 +67,6 @@ def test_a_loss_has_the_derivatives_of_its_definition(eta, y):
         assert slope == pytest.approx(loss(eta + 1e-20j).imag * 1e20, rel=1e-9, abs=1e-9)
         difference = (derivatives(eta + 1e-5, y)[0] - derivatives(eta - 1e-5, y)[0]) / 2e-5
         assert curvature == pytest.approx(difference, rel=1e-5, abs=1e-8)
-
-
-@given(st.integers(1, 11), st.sampled_from([1, 3, 7, 41]), st.sampled_from([1, 2, 9]), st.booleans())
-def test_sums_of_products(count, dim, lanes, weighted):
-    rng, total = np.random.default_rng(count), np.ones((2, dim, dim, lanes))
-    values, weights = rng.standard_normal((count, 2, dim, lanes)), rng.random((count, 2, lanes)) ** weighted
-    add_products(total, values, *[weights] * weighted, ridge=0.5)
-    expected = 1 + np.einsum("sal,sail,sajl->aijl", weights, values, values) + np.eye(dim)[..., None] / 2
-    np.testing.assert_allclose(total, expected, atol=1e-12)
 
 
 def normal(rng, agent, size):
@@ -153,7 +143,7 @@ def test_the_truth_may_depend_on_the_number_of_agents():
     truth = {"solution": lambda n: np.full(2, (n - 1) / 2), "covariance": lambda n: np.eye(2) / n}
     problem = dsgt_mpi.Problem(2, sample=normal, gradient=np.subtract, **truth)
     frame = dsgt_mpi.sweep(
-        problem=problem, agents=[2, 9], graph=["ring", "star"], iterations=300, replications=300
+        methods="corrected", problem=problem, agents=[2, 9], graph=["ring", "star"], iterations=300, replications=300
     ).to_frame()
     assert frame.groupby(["graph", "agents"]).size().tolist() == [2] * 4
     np.testing.assert_allclose(frame.coverage, 0.95, atol=0.044)

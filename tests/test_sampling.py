@@ -128,3 +128,25 @@ def test_a_fixed_solution_is_the_same_for_any_agents_memory_and_heterogeneity(na
     alike = model_for(f"{name}:heterogeneity=0").truth(20).solution
     for agents, more in [(2, "heterogeneity=1"), (7, "heterogeneity=5"), (33, "heterogeneity=0.5,memory=0.5")]:
         np.testing.assert_allclose(model_for(f"{name}:solution=fixed,{more}").truth(agents).solution, alike, atol=1e-6)
+
+
+def test_uniform_features_with_memory_are_the_normal_distribution_function_of_their_series():
+    feed = feed_of("ridge:high=1,memory=0.5", 20, range(2000))
+    w, _ = feed.draw(0, 2)
+    np.testing.assert_allclose(w[-1], special.ndtr(feed.latent[:, :3]), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("spec", "last_feature", "mean_response"),
+    [
+        ("ridge", 5.312126907, 1551.44684190172),
+        ("logistic", -0.19578546409, 0.51888888889),
+        ("poisson", -1.12920497534, 1.32888888889),
+        ("huber", -0.08808198062, 0.40618648105),
+        ("quantile", 0.53438841326, 0.66317468489),
+        ("ridge:memory=0.5", 7.78659344461, 1519.13793695661),
+    ],
+)
+def test_a_seed_keeps_its_samples(spec, last_feature, mean_response):
+    w, y = feed_of(spec, 3, range(11, 12), seed=7).draw(0, 300)
+    np.testing.assert_allclose([w[-1, 2, 0, 0], y.mean()], [last_feature, mean_response], rtol=1e-9)

@@ -78,10 +78,6 @@ class Feed(Stateful, ABC):
         Without ``first`` the points are trials, where an overflow is no error.
         """
 
-    def hessian_errors(self, samples: Samples, point: Array, offset: Array) -> Array | None:
-        """For a Hessian that a user wrote: each sample's H · offset, less its gradient's change along ``offset``."""
-        return None
-
     def guard(self, world: World) -> AbstractContextManager[Any]:
         """Surrounds calls to this feed, if they can fail on some ranks only."""
         return nullcontext()

@@ -15,9 +15,9 @@ LARGE_RATE = 500.0
 
 
 @inline
-def _small_count(rate: float, uniform: float) -> float:
-    """The Poisson quantile, or SMALL_COUNTS if it is larger. It has no branch."""
-    count, mass = 0.0, exp(-rate)
+def _small_count(rate: float, mass: float, uniform: float) -> float:
+    """The Poisson quantile, or SMALL_COUNTS if it is larger. ``mass`` is the chance of 0. It has no branch."""
+    count = 0
     for k in range(1, SMALL_COUNTS + 1):
         uniform -= mass
         count += uniform >= 0
@@ -42,7 +42,7 @@ def _any_count(rate: float, uniform: float) -> float:
 
 @inline
 def respond(family: int, eta: Array1, error: Array1, outlier: Array1, noise: Array1, shift: float, out: Array1) -> None:
-    """Fill ``out``, with one response for each slot.
+    """Fill ``out``, with one response for each slot. ``eta`` may be overwritten.
 
     The error is uniform for 0/1 responses and counts, and else standard normal. ``outlier`` is uniform.
     """
@@ -50,11 +50,16 @@ def respond(family: int, eta: Array1, error: Array1, outlier: Array1, noise: Arr
         for i in range(len(out)):
             out[i] = error[i] * (1 + exp(-eta[i])) < 1
     elif family == POISSON:
+        rate = eta
+        for i in range(len(out)):  # in three short loops, the processor can overlap the work on several vectors
+            rate[i] = exp(eta[i])
         for i in range(len(out)):
-            out[i] = _small_count(exp(eta[i]), error[i])
+            out[i] = exp(-rate[i])
+        for i in range(len(out)):
+            out[i] = _small_count(rate[i], out[i], error[i])
         for i in range(len(out)):
             if out[i] == SMALL_COUNTS:
-                out[i] = _any_count(math.exp(eta[i]), error[i])
+                out[i] = _any_count(rate[i], error[i])
     elif family == HUBER:
         for i in range(len(out)):
             size = OUTLIER_SIZE if outlier[i] < OUTLIER_SHARE else 1.0

@@ -11,7 +11,9 @@ import numpy as np
 
 from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Indices, Words1, Words3
 from dsgt_mpi.core.compiled import inline, kernel, scratch
+from dsgt_mpi.core.vectors import WIDTH, load, repeat, spread, store
 from dsgt_mpi.problems.derivatives import BINOMIAL, HUBER, POISSON, QUANTILE, Loss
+from dsgt_mpi.problems.exponential import normal_cdf
 from dsgt_mpi.problems.generators import BANK_SIZE, SLOTS, STATE_WORDS, normals, uniforms
 from dsgt_mpi.problems.population import Population
 from dsgt_mpi.problems.responses import respond
@@ -67,33 +69,38 @@ def _remember(tile: Tile, memory: float, latent: Array3, z: Array2) -> None:
         for row in range(latent.shape[1]):
             last, new = latent[tile.first_agent + a, row, tile.first_lane :], z[row, a * tile.lanes :]
             for lane in range(tile.lanes):
-                if not math.isnan(last[lane]):
-                    new[lane] = memory * last[lane] + novelty * new[lane]
-                last[lane] = new[lane]
+                following = memory * last[lane] + novelty * new[lane]
+                last[lane] = new[lane] = new[lane] if math.isnan(following) else following
 
 
 @inline
 def _place_features(tile: Tile, population: Population, z: Array2, features: Array3, eta: Array1) -> None:
     """Fill the tile's part of one sample's features (agent, d, lane), and give each slot its linear predictor."""
     location, scale, coefficients = population.location, population.scale, population.coefficients
-    first_agent, agents = np.uintp(tile.first_agent), np.uintp(tile.agents)  # unsigned indices need no test for a sign
-    first_lane, lanes = np.uintp(tile.first_lane), np.uintp(tile.lanes)
-    for j in range(features.shape[1]):
-        if lanes == 1:
-            for a in range(agents):
-                agent = first_agent + a
-                w = location[agent, j] + scale[agent, j] * z[j, a]
-                features[agent, j, first_lane] = w
-                eta[a] = (eta[a] if j else 0.0) + coefficients[agent, j] * w
-            continue
-        for a in range(agents):
-            agent = first_agent + a
-            low, size, coefficient = location[agent, j], scale[agent, j], coefficients[agent, j]
-            for lane in range(lanes):
-                slot = a * lanes + lane
-                w = low + size * z[j, slot]
-                features[agent, j, first_lane + lane] = w
-                eta[slot] = (eta[slot] if j else 0.0) + coefficient * w
+    dim, in_vectors = features.shape[1], tile.lanes - tile.lanes % WIDTH
+    for lane in range(0, in_vectors, WIDTH):
+        for a in range(tile.agents):
+            agent, slot, totals = tile.first_agent + a, a * tile.lanes + lane, repeat(0.0)
+            for j in range(dim):
+                w = spread(location, (agent, j)) + spread(scale, (agent, j)) * load(z, (j, slot))
+                store(features, (agent, j, tile.first_lane + lane), w)
+                totals += spread(coefficients, (agent, j)) * w
+            store(eta, (slot,), totals)
+    for lane in range(in_vectors, tile.lanes):
+        _place_one_lane(tile, lane, population, z, features, eta)
+
+
+@inline
+def _place_one_lane(tile: Tile, lane: int, population: Population, z: Array2, features: Array3, eta: Array1) -> None:
+    """The same sums in the same order, number by number. Unsigned indices need no test for a negative one."""
+    column = np.uintp(tile.first_lane + lane)
+    for a in range(tile.agents):
+        agent, slot, total = np.uintp(tile.first_agent + a), np.uintp(a * tile.lanes + lane), 0.0
+        for j in range(features.shape[1]):
+            w = population.location[agent, j] + population.scale[agent, j] * z[j, slot]
+            features[agent, j, column] = w
+            total += population.coefficients[agent, j] * w
+        eta[slot] = total
 
 
 @kernel
@@ -107,6 +114,7 @@ def draw(
     """
     count, agents, dim, lanes = features.shape
     bank = scratch(BANK_SIZE).view(np.uint64)
+    bank[:] = 0
     z = scratch((dim + 2) * SLOTS).reshape(dim + 2, SLOTS)
     eta, noise = scratch(SLOTS), scratch(SLOTS)
     flat_responses = responses.reshape(count, agents * lanes)
@@ -136,17 +144,19 @@ def _draw_tile(
     for a in range(tile.agents):
         for lane in range(tile.lanes):
             noise[a * tile.lanes + lane] = population.noise[tile.first_agent + a]
+    stepped = slots + -slots % WIDTH if slots > WIDTH else slots  # whole vectors are faster, even with idle slots
     _swap(tile, streams, bank)
     for s in range(count):
         for row in scheme.uniform_rows:
-            uniforms(bank, z[row], slots)
+            uniforms(bank, z[row], stepped)
         for row in scheme.normal_rows:
-            normals(bank, z[row], slots)
+            normals(bank, z[row], stepped)
         if population.memory:
             _remember(tile, population.memory, latent, z)
         for row in scheme.copula_rows:
-            for slot in range(slots):
-                z[row, slot] = math.erfc(-z[row, slot] / math.sqrt(2)) / 2
+            series = z[row]
+            for slot in range(stepped):
+                series[slot] = normal_cdf(series[slot])
         _place_features(tile, population, z, features[s], eta)
         respond(scheme.family, eta, z[dim], z[dim + 1], noise, scheme.shift, responses[s, first : first + slots])
     _swap(tile, streams, bank)
