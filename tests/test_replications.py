@@ -65,7 +65,7 @@ def test_rows_show_dependence_only_where_there_is_some():
     assert plain.row().effective_samples == pytest.approx(8000, rel=0.05)
     assert dependent.row().effective_samples < 4000
     assert plain.row().dependent < 0.2 < 0.8 < dependent.row().dependent
-    assert "effective samples" in dependent.summary()
+    assert ["dependent %" in each.summary() for each in (plain, dependent)] == [False, True]
 
 
 def test_replications_survive_a_file_and_a_checkpoint(study):

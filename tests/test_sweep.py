@@ -104,7 +104,7 @@ def test_a_diverging_setting_gets_rows_that_say_so_and_the_rest_go_on():
     table = result.to_frame().query("agent == 'first'")
     assert list(table.coverage.isna()) == list(table.failure.notna()) == [False, True, False]
     assert "step_a 500" in result.verdict
-    assert ["diverged" in line for line in str(result.sections()[0]).splitlines()[3::2]] == [False, True, False]
+    assert ["diverged" in cells for cells in result.sections()[0].rows[::2]] == [False, True, False]
     assert set(result.replications().step_a) == {0.05, 0.1}
     assert list(result.figures()["Error against step_a"].axes[0].lines[0].get_xdata()) == [0.05, 0.1]
 

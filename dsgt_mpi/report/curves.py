@@ -1,6 +1,7 @@
-"""Coverage and error, against a number or by setting. Colour and marker both tell curves apart, for print."""
+"""Coverage and error, against a number or by setting. Colour, marker and line all tell curves apart, for print."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,14 @@ from dsgt_mpi.report.canvas import panels, plain, with_legend
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 """Okabe and Ito's, which readers with any common colour blindness can tell apart."""
 MARKERS = "osD^vP"
+LINES = ["-", "--", "-.", (0, (4, 1, 1, 1, 1, 1))]
 COVERAGE_LABEL = "coverage, % (± 2 s.e.)"
 MAX_TICKS = 7
 """Up to this many values each get a tick."""
 MAX_MARKERS = 30
-LOG_RANGE = 8
+MAX_LABELS = 8
+"""More labels at the foot of a figure would run into each other."""
+LOG_RANGE = 5
 """Positive values that span this factor get a logarithmic axis."""
 
 
@@ -40,6 +44,9 @@ def coverage(by_panel: Mapping[str, Mapping[str, Sequence[Share]]], against: str
     columns = figure.subplots(2, len(by_panel), squeeze=False, sharex=True, sharey="row", height_ratios=[3, 1]).T
     styles = _styles(by_panel)
     points = [point for curves in by_panel.values() for curve in curves.values() for point in curve]
+    labels = {point.x: point.label for point in points if point.label}
+    if len(labels) > MAX_LABELS:
+        labels = {}
     for (title, curves), (above, below) in zip(by_panel.items(), columns, strict=True):
         for name, curve in curves.items():
             x, covered, error, flagged = np.array(sorted(point[:4] for point in curve)).T
@@ -47,7 +54,7 @@ def coverage(by_panel: Mapping[str, Mapping[str, Sequence[Share]]], against: str
             above.plot(x, 100 * covered, label=plain(name), **style)
             above.vlines(x, 100 * (covered - 2 * error), 100 * (covered + 2 * error), style["color"], linewidth=1)
             below.plot(x, 100 * flagged, **style)
-        for place, label in {(point.x, point.label) for point in points if point.label}:
+        for place, label in labels.items():
             at_foot = {"xycoords": ("data", "axes fraction"), "rotation": 90, "ha": "center", "va": "bottom"}
             above.annotate(plain(label), (place, 0.02), size="small", color="0.4", **at_foot)
         above.axhline(100 * level, **_nominal(level))
@@ -55,7 +62,7 @@ def coverage(by_panel: Mapping[str, Mapping[str, Sequence[Share]]], against: str
         _horizontal_axis(below, against, [point.x for point in points])
     columns[0, 0].set_ylabel(COVERAGE_LABEL)
     columns[0, 1].set(ylabel="flagged, %", ylim=_flagged_limits(points))
-    if any(point.label for point in points):
+    if labels:
         low, high = columns[0, 0].get_ylim()
         columns[0, 0].set_ylim(low - 0.3 * (high - low), high)  # room for the labels
     for axis in figure.axes:
@@ -116,9 +123,9 @@ def _styles(by_panel: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, An
     """A curve's name has one look in all panels. Markers are hollow, since curves often coincide."""
     names = dict.fromkeys(name for curves in by_panel.values() for name in curves)
     common = {"fillstyle": "none", "markersize": 5, "linewidth": 1.3}
+    looks = zip(names, cycle(COLOURS), cycle(MARKERS), cycle(LINES))
     return {
-        name: common | {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
-        for number, name in enumerate(names)
+        name: common | {"color": colour, "marker": marker, "linestyle": line} for name, colour, marker, line in looks
     }
 
 

@@ -65,7 +65,7 @@ def convergence(iterations: Sequence[int], distances: Mapping[str, Any], title: 
 
 
 def densities(
-    terms: Sequence[str], errors: Mapping[str, Array], spread: Array, p_values: Mapping[str, Array]
+    terms: Sequence[str], errors: Mapping[str, Array], spread: Array, p_values: Mapping[str, Array], horizon: int
 ) -> Figure:
     """Kernel estimates, with Scott's bandwidth for the limit."""
     figure, axes = panels(len(terms))
@@ -80,6 +80,7 @@ def densities(
         tests = ", ".join(f"{p[j]:.3f} ({agent})" for agent, p in p_values.items())
         axis.set_title(f"KS p = {tests}", size="small")
     axes[0].set_ylabel("density")
+    figure.suptitle(f"k = {horizon:,}", size="medium")
     return with_legend(figure)
 
 
@@ -87,7 +88,7 @@ def _normal(z: Array) -> Array:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def slices(by_horizon: Mapping[int, Mapping[str, Region]]) -> Figure:
+def slices(by_horizon: Mapping[int, Mapping[str, Region]], method: str) -> Figure:
     """Each region's cross-section through its centre, in the plane of the first two terms, on common axes."""
     figure, axes = panels(len(by_horizon), shared=True)
     for axis, (horizon, named) in zip(axes, by_horizon.items(), strict=True):
@@ -95,5 +96,6 @@ def slices(by_horizon: Mapping[int, Mapping[str, Region]]) -> Figure:
             cut = region.slice(0, 1)
             if cut:
                 axis.plot(*cut.boundary().T, **STYLES[name])
-        axis.set(title=f"k = {horizon:,}", xlabel=region.terms[0], ylabel=region.terms[1])
+        axis.set_title(f"{method}, k = {horizon:,}", size="medium")
+        axis.set(xlabel=region.terms[0], ylabel=region.terms[1])
     return with_legend(figure)

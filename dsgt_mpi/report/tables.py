@@ -1,11 +1,15 @@
 """Tables of formatted cells, which print as text or fill a page."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from dsgt_mpi.core.text import visible
 from dsgt_mpi.regions.region import Region
+
+MAX_WIDTH = 120
+"""Of a terminal. A wider table saves what room it can in its headings."""
 
 
 class Table(NamedTuple):
@@ -18,9 +22,11 @@ class Table(NamedTuple):
 
     def __str__(self) -> str:
         header, *rows = ([visible(cell) for cell in row] for row in [self.header, *self.rows])
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        too_wide = sum(_widths([header, *rows])) + 2 * len(header) > MAX_WIDTH
+        top = _on_two_lines(header) if too_wide else [header]
+        widths = _widths([*top, *rows])
         rule = ["-" * width for width in widths]
-        lines = [self._line(row, widths) for row in [header, rule, *rows]]
+        lines = [self._line(row, widths) for row in [*top, rule, *rows]]
         return "\n".join(filter(None, [self.title, *lines, self.note]))
 
     def _line(self, cells: list[str], widths: list[int]) -> str:
@@ -29,6 +35,20 @@ class Table(NamedTuple):
             for column, (cell, width) in enumerate(zip(cells, widths, strict=True))
         ]
         return "  ".join(padded).rstrip()
+
+
+def _widths(lines: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(len, column)) for column in zip(*lines, strict=True)]
+
+
+def _on_two_lines(header: Sequence[str]) -> list[list[str]]:
+    """Headings of two words, such as "silent miss %", break between them."""
+    upper, lower = [], []
+    for heading in header:
+        words = re.fullmatch(r"(\w+) (\w.*)", heading)
+        upper.append(words[1] if words else "")
+        lower.append(words[2] if words else heading)
+    return [upper, lower] if any(upper) else [lower]
 
 
 def number(value: float | None, style: str) -> str:

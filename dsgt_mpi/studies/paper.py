@@ -111,10 +111,10 @@ class PaperResult(CoverageResult):
 
         return {
             "Figure 1: densities against the limit": figures.densities(
-                self.terms, self.errors(), self._spread(), self.normality()
+                self.terms, self.errors(), self._spread(), self.normality(), self.rows[-1].iterations
             ),
-            "Figure 2: plug-in regions": figures.slices(self._mean_regions("plugin")),
-            "Figure 3: batch-means regions": figures.slices(self._mean_regions("batch-means")),
+            "Figure 2: plug-in regions": figures.slices(self._mean_regions("plugin"), "plugin"),
+            "Figure 3: batch-means regions": figures.slices(self._mean_regions("batch-means"), "batch-means"),
         }
 
     def figures(self) -> dict[str, "Figure"]:

@@ -13,8 +13,10 @@ from dsgt_mpi.report.tables import number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NOTABLE = 0.01
-"""A share of runs, flagged or dependent, from which the reader is told."""
+NOTABLE_FLAGS = 0.01
+"""From this share of flagged runs, the verdict gives the reason."""
+NOTABLE_DEPENDENCE = 0.1
+"""From this share of dependent runs, the table shows it. A few in a hundred look dependent by chance."""
 COSTS = {
     "iterations": ("iterations", "iterations k"),
     "rounds": ("rounds", "rounds of messages"),
@@ -103,7 +105,7 @@ def columns_for(rows: Sequence[Row], with_links: bool) -> Columns:
     if with_links:
         columns["recursion bytes"] = lambda row: _size(row.recursion_bytes)
         columns["delivered %"] = lambda row: percent(row.delivered)
-    if any((row.dependent or 0) >= NOTABLE for row in rows):
+    if any((row.dependent or 0) >= NOTABLE_DEPENDENCE for row in rows):
         columns["dependent %"] = lambda row: percent(row.dependent)
         columns["effective samples"] = lambda row: number(row.effective_samples, ",.0f")
     return columns
@@ -119,7 +121,7 @@ def judge(rows: Sequence[Row], level: float, replications: int, where: Callable[
             f"{len(short)} of {len(rows)} rows cover less than the nominal {100 * level:g}%; the lowest is "
             f"{100 * worst.coverage:.1f}%, by {worst.method} at {count(worst.iterations, 'iteration')}{where(worst)}."
         ]
-    if max(row.flagged for row in rows) >= NOTABLE:
+    if max(row.flagged for row in rows) >= NOTABLE_FLAGS:
         ((flag, _),) = sum((Counter(row.flags) for row in rows), Counter[str]()).most_common(1)
         sentences.append(f"The most common flag: {REASONS[Flag[flag.upper()]]}.")
     return "\n".join(sentences)
