@@ -13,18 +13,21 @@ from dsgt_mpi.core.linalg import diagonal
 
 @dataclass(frozen=True)
 class Distribution:
-    """The law of (x̂ − x*)ᵀ C⁻¹ (x̂ − x*), where C estimates the covariance of x̂.
+    """The distribution of (x̂ − x*)ᵀ C⁻¹ (x̂ − x*), where C estimates the covariance of x̂.
 
     It is χ² when C is as good as known, and Hotelling's T² when C rests on ``freedom`` degrees of freedom.
+    If C is known but for one factor that rests on them, it is the dimension times Fisher's F.
     """
 
-    name: Literal["chi2", "hotelling", "random-scaling"] = "chi2"
+    name: Literal["chi2", "f", "hotelling", "random-scaling"] = "chi2"
     freedom: Any = None
     """A number, or an array with one for each replication."""
 
     def p_value(self, statistic: Any, dim: int) -> Array:
         if self.name == "chi2":
             return special.chdtrc(dim, statistic)
+        if self.name == "f":
+            return special.fdtrc(dim, self.freedom, statistic / dim)
         if self.name == "hotelling":
             rest = self._rest(dim)
             return special.fdtrc(dim, rest, statistic * rest / (dim * (rest + dim - 1)))
@@ -33,6 +36,8 @@ class Distribution:
     def cutoff(self, level: float, dim: int) -> Any:
         if self.name == "chi2":
             return special.chdtri(dim, 1 - level)
+        if self.name == "f":
+            return dim * special.fdtri(dim, self.freedom, level)
         if self.name == "hotelling":
             rest = self._rest(dim)
             return special.fdtri(dim, rest, level) * dim * (rest + dim - 1) / rest
@@ -46,7 +51,7 @@ class Distribution:
 def _bridge_precisions(dim: int) -> Array:
     """Draws of a diagonal entry of V⁻¹, with V = ∫ B Bᵀ over a Brownian bridge B.
 
-    V's law is the same after any rotation, so Zᵀ V⁻¹ Z is this entry times an independent χ².
+    V's distribution is the same after any rotation, so Zᵀ V⁻¹ Z is this entry times an independent χ².
     V is Σ z_m z_mᵀ / (mπ)², and the far terms are replaced by their mean.
     """
     scales = 1 / (np.pi * np.arange(1, 30 + 4 * dim))

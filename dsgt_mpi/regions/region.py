@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,11 +45,21 @@ class Region:
     covariance: Array
     """Of the estimate, so already divided by the number of samples."""
     level: float = 0.95
-    law: Distribution = field(default_factory=Distribution)
+    distribution: Distribution = field(default_factory=Distribution)
+
+    @property
+    def joint_distribution(self) -> Distribution:
+        """Of the Wald statistic of all terms."""
+        return self.distribution
+
+    @property
+    def term_distribution(self) -> Distribution:
+        """Of each term's own Wald statistic."""
+        return self.distribution
 
     @property
     def cutoff(self) -> float:
-        return float(self.law.cutoff(self.level, len(self.terms)))
+        return float(self.joint_distribution.cutoff(self.level, len(self.terms)))
 
     @property
     def std_error(self) -> Array:
@@ -63,9 +73,9 @@ class Region:
     @property
     def p_values(self) -> Array:
         """Two-sided, for each term being zero."""
-        return self.law.p_value(self.z_values**2, 1)
+        return self.term_distribution.p_value(self.z_values**2, 1)
 
-    def at_level(self, level: float) -> "Region":
+    def at_level(self, level: float) -> Self:
         return replace(self, level=options.between("level", level, 0, 1))
 
     def contains(self, point: ArrayLike) -> bool:
@@ -73,17 +83,13 @@ class Region:
 
     def intervals(self, simultaneous: bool = False) -> Array:
         """A (lower, upper) row for each term. Simultaneous intervals all hold at once, at the region's level."""
-        cutoff = self.cutoff if simultaneous else self.law.cutoff(self.level, 1)
+        cutoff = self.cutoff if simultaneous else self.term_distribution.cutoff(self.level, 1)
         return self.estimate[:, None] + np.outer(np.sqrt(cutoff) * self.std_error, [-1, 1])
 
     def contrast(self, contrast: Contrast) -> "Region":
         """The region for linear combinations of the terms, at the same level."""
         matrix = self._matrix(contrast)
-        names = [
-            " ".join(term if row[i] == 1 == np.abs(row).sum() else f"{row[i]:+g} {term}" for i, term in used)
-            for row in matrix
-            for used in [[(i, self.terms[i]) for i in np.flatnonzero(row)]]
-        ]
+        names = [self._name(row) for row in matrix]
         return replace(self, terms=names, estimate=matrix @ self.estimate, covariance=sandwich(matrix, self.covariance))
 
     def wald_test(self, contrast: Contrast | None = None, value: ArrayLike = 0) -> WaldTest:
@@ -91,7 +97,7 @@ class Region:
         region = self if contrast is None else self.contrast(contrast)
         df = len(region.terms)
         statistic = region._statistic(region._point(np.full(df, value) if np.ndim(value) == 0 else value))
-        return WaldTest(statistic, df, float(self.law.p_value(statistic, df)))
+        return WaldTest(statistic, df, float(region.joint_distribution.p_value(statistic, df)))
 
     def projection(self, first: Term, second: Term) -> Ellipse:
         """The region's shadow on the plane of two terms."""
@@ -108,12 +114,26 @@ class Region:
         return Ellipse(nearest[pair], room * shape) if room > 0 else None
 
     def _repr_html_(self) -> str:
-        from dsgt_mpi.report import page
+        import pandas as pd
 
-        return page.region_fragment(self)
+        lower, upper = self.intervals().T
+        columns = {"estimate": self.estimate, "std error": self.std_error, "p": self.p_values}
+        table = pd.DataFrame(columns | {"lower": lower, "upper": upper}, self.terms)
+        note = (
+            f"A {100 * self.level:g}% confidence region. Each interval holds on its own. "
+            f"The joint region has the cut-off {self.cutoff:.4g}."
+        )
+        cells = table.to_html(float_format="{:.6g}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{note}</p>{cells}</div>'
 
     def _statistic(self, point: Array) -> float:
         return float(quadratic(invert(self.covariance)[0], point - self.estimate))
+
+    def _name(self, weights: Array) -> str:
+        used = np.flatnonzero(weights)
+        if len(used) == 1 and weights[used[0]] == 1:
+            return self.terms[used[0]]
+        return " ".join(f"{weights[i]:+g} {self.terms[i]}" for i in used)
 
     def _point(self, point: ArrayLike) -> Array:
         values = np.atleast_1d(np.asarray(point, float))
@@ -137,6 +157,7 @@ class Region:
         elif np.asarray(contrast).dtype.kind == "U":
             contrast = unit[[self._index(str(term)) for term in np.atleast_1d(contrast)]]
         matrix = np.atleast_2d(np.asarray(contrast, float))
+        require(np.isfinite(matrix).all(), "a contrast's weights must be finite")
         require(matrix.shape[1:] == (len(unit),), f"a contrast needs {len(unit)} columns, not shape {matrix.shape}")
         require(np.linalg.matrix_rank(matrix) == len(matrix), "the contrast's rows must be linearly independent")
         return matrix

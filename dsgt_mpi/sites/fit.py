@@ -1,6 +1,7 @@
 """``fit``: read each site, agree on columns, solve along the graph, and report in the user's units."""
 
 import os
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,17 @@ from dsgt_mpi.comm import threads
 from dsgt_mpi.comm.network import Network
 from dsgt_mpi.comm.world import World, connect
 from dsgt_mpi.core.declared import takes
-from dsgt_mpi.core.errors import NoRegionError, require
-from dsgt_mpi.core.linalg import invert, sandwich
+from dsgt_mpi.core.errors import require
+from dsgt_mpi.regions.small_sample import FitRegion
 from dsgt_mpi.report.result import Layout
+from dsgt_mpi.sites import by_site, error_choice, estimation
+from dsgt_mpi.sites.estimation import Estimates
 from dsgt_mpi.sites.formulas.model import Model
-from dsgt_mpi.sites.models import covariance, solver
-from dsgt_mpi.sites.models.objective import Objective
+from dsgt_mpi.sites.margins import Margins
+from dsgt_mpi.sites.models.glm import GeneralisedLinear
 from dsgt_mpi.sites.options import FitOptions
 from dsgt_mpi.sites.pool import Pool
-from dsgt_mpi.sites.prepare import prepare
+from dsgt_mpi.sites.prepare import Prepared, prepare
 from dsgt_mpi.sites.reading import sources
 from dsgt_mpi.sites.result import FitResult
 from dsgt_mpi.topology.weights import weights_for
@@ -26,6 +29,8 @@ from dsgt_mpi.topology.weights import weights_for
 @takes(FitOptions)
 def fit(options: FitOptions) -> FitResult:
     """The regression that pooling the sites' rows would give, without moving them. Every rank gets the result.
+
+    For example, ``fit("disease ~ age + arm", "sites/*.csv", family="binomial").to_frame()``.
 
     Raises:
         InputError: An option, a file or the formula cannot be used, or terms are collinear.
@@ -36,26 +41,29 @@ def fit(options: FitOptions) -> FitResult:
             model, given = Model(options.formula), sources.listed(options.sites)
             options = options.checked()
         world.agree(options.shared())
-        graph, seed, check = options.graph, options.seed, options.check
-        settings = options.settings() | {"se": options.se or ("cluster" if options.cluster else "hc0")}
         count, hosted = sources.hosted(given, world)
-        network = _network(graph, count, seed, world)
+        network = _network(options.graph, count, options.seed, world)
 
         with threads.mapping(world) as spread:
             pool = Pool(network, spread)
-            objective, coding, described = prepare(model, hosted, pool, settings)
-            found = {} if check else _estimate(objective, settings)
+            prepared = prepare(model, hosted, pool, options)
+            found = _analyse(model, prepared, pool, options)
+
         files = all(sources.is_path(source.content) for source in given)
-        settings["sites"] = [site.name for site in (given if files else described)]
-        settings["graph"] = os.fspath(graph) if sources.is_path(graph) else None
+        names = [site.name for site in (given if files else prepared.described)]
+        graph = os.fspath(options.graph) if sources.is_path(options.graph) else None
+        settings = replace(options, sites=names, graph=graph, min_cell=prepared.guard.min_cell).settings()
         return FitResult(
-            settings={key: value for key, value in settings.items() if value not in (None, []) or key == "na"},
-            seed=seed,
+            settings={key: value for key, value in settings.items() if value is not None},
+            seed=options.seed,
             layout=Layout.of(network),
-            terms=objective.terms,
-            coding=coding,
-            sites=described,
-            rows_used=objective.rows,
+            terms=prepared.terms,
+            groups=prepared.groups,
+            coding=prepared.coding,
+            sites=prepared.described,
+            rows_used=prepared.rows,
+            missing=prepared.missing,
+            description=prepared.description,
             rounds=pool.traffic.rounds,
             bytes_sent=pool.traffic.bytes_sent,
             **found,
@@ -70,24 +78,47 @@ def _network(graph: Any, sites: int, seed: int, world: World) -> Network:
     return Network(mixing, world)
 
 
-def _estimate(objective: Objective, settings: dict[str, Any]) -> dict[str, Any]:
-    """The fields of the result that a solver gives."""
-    solution = solver.solve(objective, settings)
-    point, (gradient, hessian, scatter) = solution.point[0], (total[0] for total in solution.totals)
-    whitened, clusters = covariance.estimate(settings["se"], objective, point, hessian, scatter)
-    transform = objective.transform
-    spread = sandwich(transform, whitened)
-    std_error = np.sqrt(np.abs(np.diag(spread)))
-    remaining = np.abs(transform @ (invert(hessian)[0] @ gradient))
-    error = float((remaining / np.where(std_error > 0, std_error, np.inf)).max())
-    if settings["online"] and error > solver.ONLINE_TOLERANCE and settings["se"] != "hc0":  # the solver judged by HC0
-        raise NoRegionError(solver.TOO_FAR)
-    return {
-        "estimate": transform @ point,
-        "std_error": std_error,
-        "covariance": spread,
+def _analyse(model: Model, prepared: Prepared, pool: Pool, options: FitOptions) -> dict[str, Any]:
+    """The fields of the result that come from the rows' values."""
+    sites = estimation.rows_of(prepared.sites, pool, options, model.counts_trials)
+    if options.check:
+        if not options.alone:
+            estimation.objective_of(sites, pool, prepared.terms, options)
+        return {"notes": prepared.notes}
+
+    # These come first, since the estimation may overwrite the designs.
+    site_level = error_choice.site_level_terms(prepared, pool)
+    method, notes = error_choice.choose(options, prepared, site_level, model.names_sites)
+    comparisons = by_site.compare(prepared, sites, pool, options, method, site_level) if options.by_site else []
+
+    found = estimation.estimate(sites, pool, prepared.terms, options, method)
+    objective, (point, hessian, *_) = found.objective, found.solution
+    fields = _fields(found) | {"errors": method.kind, "notes": prepared.notes + notes, "by_site": comparisons}
+    if not options.ridge:
+        fields["proportional_hazards"] = objective.hazard_tests(point, hessian, prepared.groups)
+    if options.margins and isinstance(objective, GeneralisedLinear):
+        region = FitRegion(prepared.terms, found.estimate, found.errors.covariance, freedom=found.errors.freedom)
+        margins = Margins(prepared, objective, region)
+        fields["margins"] = [effect for column in options.margins for effect in margins.of(column)]
+    return fields
+
+
+def _fields(found: Estimates) -> dict[str, Any]:
+    goodness, freedom = found.goodness, found.errors.freedom
+    fields = asdict(goodness) | {
+        "estimate": found.estimate,
+        "std_error": found.std_error,
+        "covariance": found.errors.covariance,
+        "clusters": found.errors.clusters,
+        "observations": found.objective.observations,
         "converged": True,
-        "passes": solution.passes,
-        "optimisation_error": error,
-        "clusters": clusters,
+        "passes": found.solution.passes,
+        "optimisation_error": found.optimisation_error,
     }
+    if goodness.log_likelihood is not None and not found.objective.columns.ridge.any():
+        fields["aic"] = 2 * (goodness.parameters - goodness.log_likelihood)
+    if freedom is not None:
+        fields["freedom"] = freedom.by_term
+        if freedom.model is not None and freedom.concentration is not None:
+            fields["freedom_matrices"] = np.stack([freedom.model, freedom.concentration])
+    return fields

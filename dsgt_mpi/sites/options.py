@@ -13,6 +13,7 @@ from dsgt_mpi.core.options import between, one_of, whole
 FAMILY_NAMES = ("gaussian", "binomial", "poisson", "negative-binomial", "cox")
 ERROR_NAMES = ("hc2", "cluster", "hc0", "hc1", "hc3", "cr1", "cr2", "stratified", "model")
 CLUSTERED = ("cluster", "cr1", "cr2")
+EVERY_TERM = "*"
 OWN_TO_A_RANK = ("sites", "graph", "min_cell", "encoding", "decimal", "sheet")
 """The options in which ranks may differ."""
 
@@ -43,8 +44,13 @@ class FitOptions(JobOptions):
     )
     cluster: str | None = option(None, "The column whose values are the clusters, or site.", metavar="COLUMN")
     shared_clusters: bool = option(False, "Equal labels at different sites are one cluster.", action="store_true")
-    by_site: str | Iterable[str] | None = option(
-        None, "Also estimate this term at each site alone, and compare the sites.", action="append", metavar="TERM"
+    by_site: bool | str | Iterable[str] | None = option(
+        None,
+        "Also estimate this term at each site alone, and compare the sites. Without a term, or with True, all terms.",
+        action="append",
+        nargs="?",
+        const=EVERY_TERM,
+        metavar="TERM",
     )
     margins: str | Iterable[str] | None = option(
         None, "Give this column's average marginal effect on the outcome.", action="append", metavar="COLUMN"
@@ -85,6 +91,10 @@ class FitOptions(JobOptions):
             clustered = self.se in CLUSTERED
             require(clustered == bool(self.cluster), "clustered standard errors and a cluster column go together")
         require(self.cluster or not self.shared_clusters, "shared clusters need a cluster column")
+        if self.family in ("cox", "negative-binomial"):
+            require(not self.online, f"--online cannot fit the family {self.family}; omit it")
+        if self.family == "cox":
+            require(not self.margins, "a Cox model has no marginal effects, since no baseline hazard leaves a site")
         ridge = self.ridge
         require(isinstance(ridge, Real) and 0 <= ridge < math.inf, f"ridge must be a number from 0, not {ridge!r}")
         known = webencodings.lookup(str(self.encoding))
@@ -95,7 +105,7 @@ class FitOptions(JobOptions):
             family=one_of("family", self.family, FAMILY_NAMES),
             ridge=float(ridge),
             shared_clusters=bool(self.shared_clusters),
-            by_site=_texts(self.by_site),
+            by_site=[EVERY_TERM] if self.by_site is True else _texts(self.by_site or None),
             margins=_texts(self.margins),
             na=_texts(self.na),
             check=bool(self.check or self.alone),

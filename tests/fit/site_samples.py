@@ -11,6 +11,7 @@ import pytest
 import statsmodels.api as sm
 
 ROOT = Path(__file__).parents[2]
+SHARED = Path(os.environ.get("DSGT_SHARED", ROOT / "../shared"))
 FAMILIES = {"gaussian": sm.families.Gaussian, "binomial": sm.families.Binomial, "poisson": sm.families.Poisson}
 
 

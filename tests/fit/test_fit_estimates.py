@@ -1,5 +1,6 @@
 import itertools
 import os
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from site_samples import FAMILIES, assert_close, assert_pooled, pooled, real_case, simulate
 
-from dsgt_mpi import InputError, NoRegionError, fit
+import dsgt_mpi
+from dsgt_mpi import InputError, NoRegionError
 
 FORMULA = "y ~ x + z + g"
+fit = partial(dsgt_mpi.fit, se="hc0")  # which statsmodels has for every family
 
 
 @pytest.mark.parametrize(("graph", "se"), [("random", "hc0"), ("ring", "hc0"), ("ring", "stratified")])
@@ -38,7 +41,7 @@ def test_families_and_standard_errors(family, se, cov_type, extras):
 def test_clusters_are_within_sites(family):
     sites = simulate(family)
     groups = np.concatenate([100 * index + site.ward for index, site in enumerate(sites)])
-    result = fit(FORMULA, sites, family=family, cluster="ward")
+    result = fit(FORMULA, sites, family=family, cluster="ward", se="cr1")
     assert_pooled(result, pooled(FORMULA, sites, family, cov_type="cluster", cov_kwds={"groups": groups}))
     assert result.clusters == len(set(groups))
 
@@ -56,7 +59,7 @@ def test_ridge_has_its_closed_form_and_allows_collinear_terms():
 
 
 def test_proportions_with_weights_and_rows_of_no_weight():
-    sites = [site.assign(w=site.ward, y=site.y * site.z / 3) for site in simulate("binomial")]
+    sites = [site.assign(w=site.ward / 2, y=site.y * site.z / 3) for site in simulate("binomial")]
     result = fit(FORMULA, sites, family="binomial", weights="w")
     assert_pooled(result, pooled(FORMULA, [site[site.w > 0] for site in sites], "binomial", weights="w"))
 

@@ -13,7 +13,11 @@ FORMULA = "y ~ poly(x, 2) + center(z) + g"
 @pytest.fixture(scope="module")
 def fits():
     sites = simulate("poisson")
-    return sites, fit(FORMULA, sites, family="poisson", offset="o", level=0.9), pooled(FORMULA, sites, "poisson", "o")
+    return (
+        sites,
+        fit(FORMULA, sites, family="poisson", offset="o", level=0.9, se="hc0"),
+        pooled(FORMULA, sites, "poisson", "o"),
+    )
 
 
 def test_the_frame_and_the_summary_agree_with_statsmodels(fits):
@@ -35,7 +39,7 @@ def test_wald_tests(fits):
 
 
 def test_fewer_clusters_than_terms_allow_no_joint_test(fits):
-    result = fit(FORMULA, [site.assign(one=1) for site in fits[0]], cluster="one")
+    result = fit(FORMULA, [site.assign(one=1) for site in fits[0]], cluster="one", se="cr1")
     assert "only 3 clusters" in result.verdict
     with pytest.raises(InputError, match="singular"):
         result.wald_test(result.terms)
@@ -79,7 +83,7 @@ def test_the_plot_shows_intervals_and_keeps_names_as_text(fits):
 def test_the_command(dsgt, tmp_path):
     sites = simulate("binomial")
     files, reference = save(sites, tmp_path), pooled("y ~ x", sites, "binomial")
-    job = dsgt("fit", "y ~ x", *files, "--family", "binomial", "--na", "?", "--json", "fit.json")
+    job = dsgt("fit", "y ~ x", *files, "--family", "binomial", "--se", "hc0", "--json", "fit.json")
     saved = json.loads((tmp_path / "fit.json").read_text())
     assert (job.returncode, saved["converged"], saved["rows_used"]) == (0, True, 510)
     np.testing.assert_allclose(saved["covariance"], reference.cov_params(), rtol=1e-4)
@@ -92,3 +96,9 @@ def test_the_command(dsgt, tmp_path):
     assert (checked.returncode, load(tmp_path / "check.json").estimate.size) == (0, 0)
     assert "Levels of g: a, b, c." in checked.stdout
     assert "std error" not in checked.stdout
+
+
+def test_a_wald_test_finds_a_column_inside_c():
+    result = fit("y ~ x * C(ward)", simulate())
+    assert result.wald_test("ward") == result.wald_test("C(ward)")
+    assert result.wald_test("ward").df == result.wald_test("ward:x").df == 14

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -11,7 +12,7 @@ from dsgt_mpi.core.arrays import Array, Array1, Array2, Indices
 from dsgt_mpi.core.linalg import gram
 
 NO_COLUMN = -1
-"""The column of a reference level. As an index it finds the spare last entry that `padded` adds."""
+"""The column of a reference level. As an index it finds a spare last entry, which is zero or is dropped."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,25 @@ class Design:
     def __len__(self) -> int:
         return len(self.dense)
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.dense_columns) + sum(int((f.columns != NO_COLUMN).sum()) for f in self.factors)
 
     def take(self, rows: Any) -> "Design":
         """Some rows, by a slice, a mask or their numbers."""
         return Design(self.dense[rows], self.dense_columns, [factor.take(rows) for factor in self.factors])
+
+    def narrowed(self) -> tuple["Design", Indices]:
+        """The design without the levels that no row has, and the positions among the terms of the columns left."""
+        present = [np.unique(factor.codes, return_inverse=True) for factor in self.factors]
+        used = [factor.columns[levels] for factor, (levels, _) in zip(self.factors, present, strict=True)]
+        kept = np.sort(np.concatenate([self.dense_columns, *used]))
+        kept = kept[kept != NO_COLUMN]
+        factors = [
+            Factor(codes, factor.values, np.where(columns == NO_COLUMN, NO_COLUMN, np.searchsorted(kept, columns)))
+            for factor, (_, codes), columns in zip(self.factors, present, used, strict=True)
+        ]
+        return Design(self.dense, np.searchsorted(kept, self.dense_columns), factors), kept
 
     def toarray(self) -> Array2:
         """The whole matrix. Without factors it is not a copy."""
@@ -70,16 +83,16 @@ class Design:
 
     def times(self, right: Array) -> Array:
         """X right, for a vector (terms,) or a matrix (terms, m)."""
-        product = np.dot(right[self.dense_columns].T, self.dense.T).T
+        product = (right[self.dense_columns].T @ self.dense.T).T
         for factor in self.factors:
-            by_level = padded(right, axes=1)[factor.columns]
+            by_level = np.concatenate([right, np.zeros_like(right[:1])])[factor.columns]
             product += factor.scaled(by_level.T.take(factor.codes, axis=-1).T)
         return product
 
     def column_sums(self, weights: Array1) -> Array1:
         """Xᵀ weights, of shape (terms,)."""
         sums = np.zeros(self.width + 1)
-        sums[self.dense_columns] = np.dot(np.ascontiguousarray(weights), self.dense)
+        sums[self.dense_columns] = np.ascontiguousarray(weights) @ self.dense
         for factor in self.factors:
             sums[factor.columns] = factor.level_sums(weights)
         return sums[:-1]
@@ -142,10 +155,3 @@ class Design:
             yield dense, factor.columns
         for first, second in combinations(self.factors, 2):
             yield first.columns[:, None], second.columns
-
-
-def padded(array: Array, axes: int) -> Array:
-    """With a last entry of zero along its first axes, for `NO_COLUMN`."""
-    result = np.zeros([size + 1 for size in array.shape[:axes]] + list(array.shape[axes:]))
-    result[(slice(-1),) * axes] = array
-    return result

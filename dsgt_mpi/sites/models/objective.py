@@ -1,71 +1,119 @@
-"""The pooled problem in whitened columns: what a solver needs, and nothing about files or formulas."""
+"""What a model gives to the solver and to the standard errors. It knows nothing of files or formulas."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array, Array1, Array2
-from dsgt_mpi.core.linalg import gram, outer
-from dsgt_mpi.core.newton import Totals
-from dsgt_mpi.sites.models.families import Family
-from dsgt_mpi.sites.models.whitening import multiply
-from dsgt_mpi.sites.pool import Pool, Rows
+from dsgt_mpi.sites.models.rows import Rows, Scores
+from dsgt_mpi.sites.models.whitening import Columns
+from dsgt_mpi.sites.pool import Pool
 
 
 @dataclass
-class Objective:
-    """Σ weight · (loss + ½ xᵀ penalty x) over all rows. The user's coefficients are ``transform @ x``."""
+class HazardTest:
+    """A test that a term's hazard ratio is the same at all times."""
 
-    sites: list[Rows]
-    """Those that this rank hosts."""
-    pool: Pool
-    family: Family
-    terms: list[str]
-    transform: Array2
-    penalty: Array2
-    rows: int
-    """Of all sites."""
+    term: str
+    statistic: float
+    df: int
+    p_value: float
 
-    @cached_property
-    def moments(self) -> list[Array]:
-        """The total weight, and the weighted means of the outcome, the columns and the columns times the offset."""
 
-        def sums(rows: Rows) -> tuple[Array, ...]:
-            weights = np.ascontiguousarray(rows.weights)
-            return weights.sum(), weights @ rows.outcome, weights @ rows.design, weights * rows.offset @ rows.design
+@dataclass(kw_only=True)
+class Goodness:
+    """How well a model fits. A figure that its family lacks is None."""
 
-        weight, *totals = self.pool.sums(sums, self.sites)
-        return [weight, *(total / weight for total in totals)]
+    log_likelihood: float | None = None
+    parameters: int = 0
+    deviance: float | None = None
+    dispersion: float | None = None
+    """Pearson's statistic over its degrees of freedom."""
+    residual_freedom: int = 0
+    theta: float | None = None
+    """Of the negative binomial, whose variance is μ + μ² / θ."""
+    events: float | None = None
+    mean_outcome: float | None = None
 
+
+class Objective(ABC):
+    """Σ weight · (loss + ½ xᵀ penalty x) over all rows of all sites, in the stored columns."""
+
+    ratio: ClassVar[str] = ""
+    """The name of exp(estimate)."""
+    mean: ClassVar[np.ufunc]
+    """The inverse of the link."""
+    linear: ClassVar[bool] = False
+    """Whether the loss is quadratic, with a variance that must be estimated."""
+
+    def __init__(self, sites: list[Rows], pool: Pool, terms: list[str], ridge: Array1) -> None:
+        self.sites, self.pool, self.terms = sites, pool, terms
+        self.columns = Columns(sites, pool, terms, ridge)
+        own = np.sum([(len(site), site.copies.sum()) for site in sites], axis=0)
+        self.rows, self.observations = map(round, pool.total(own)[0])
+
+    @staticmethod
+    def identified(rows: Rows) -> Rows:
+        """The rows without what the model cannot see in their design, which may be overwritten."""
+        return rows
+
+    @abstractmethod
     def start(self) -> Array1:
-        """The point whose linear predictor, offset included, is nearest to that of the mean outcome."""
-        _, outcome, columns, offset = self.moments
-        return self.family.link(outcome) * columns - offset
+        """The solver's first point. Raises NoRegionError if the outcome alone shows that no estimate exists."""
 
-    def change_columns(self, step: Array2) -> None:
-        """Replace each design X by X step. The columns are then no longer white, which `start` needs."""
-        multiply(self.sites, self.pool, step)
-        self.transform, self.penalty = self.transform @ step, step.T @ self.penalty @ step
+    @abstractmethod
+    def usual_curvature(self) -> float:
+        """Of the whole loss along a column of mean square 1, if no term had an effect."""
 
-    def derivatives(self, rows: Rows, point: Array1) -> tuple[Array1, Array1]:
-        """Each row's weighted slope and curvature in its linear predictor."""
-        slope, curvature = self.family.derivatives(rows.design @ point + rows.offset, rows.outcome)
-        return rows.weights * slope, rows.weights * curvature
+    @abstractmethod
+    def loss_totals(self, point: Array1) -> tuple[Array1, Array2]:
+        """The gradient and the Hessian of the loss alone, from one pass over the rows."""
 
-    def totals(self, points: Array2) -> Totals:
-        """One pass over the rows, at a batch of one point."""
+    @abstractmethod
+    def site_scores(self, point: Array1) -> Iterable[Scores]:
+        """For each hosted site."""
 
-        def sums(rows: Rows) -> tuple[Array, ...]:
-            slope, curvature = self.derivatives(rows, points[0])
-            scaled = rows.design * np.sqrt(curvature)[:, None]
-            hessian = gram(scaled)
-            np.multiply(rows.design, slope[:, None], out=scaled)
-            return scaled.sum(axis=0), hessian, gram(scaled)
+    @abstractmethod
+    def goodness(self, point: Array1) -> Goodness: ...
 
-        gradient, hessian, scatter = self.pool.sums(sums, self.sites)
-        penalty = self.moments[0] * self.penalty
-        pull = penalty @ points[0]
-        # Each row carries an equal share of the penalty's gradient.
-        scatter += (outer(gradient + pull, gradient + pull) - outer(gradient, gradient)) / self.rows
-        return Totals((gradient + pull)[None], (hessian + penalty)[None], scatter[None])
+    @property
+    def penalty(self) -> Array2:
+        """The Hessian of the whole penalty."""
+        return self.columns.weight * self.columns.penalty
+
+    def totals(self, point: Array1) -> tuple[Array1, Array2]:
+        gradient, hessian = self.loss_totals(point)
+        if not self.columns.ridge.any():
+            return gradient, hessian
+        return gradient + self.penalty @ point, hessian + self.penalty
+
+    def sum_scores(self, function: Callable[[Scores], Sequence[Any]], point: Array1) -> list[Array]:
+        """Each of the function's results, summed over the blocks of all sites."""
+        return self.pool.sums(function, list(self.site_scores(point)))
+
+    def adjust(self, point: Array1) -> bool:
+        """Improve any parameter beside the coefficients, and say whether they must then be fitted again."""
+        return False
+
+    def information(self, point: Array1, hessian: Array2) -> Array2:
+        """The matrix whose inverse is the model-based covariance."""
+        return hessian
+
+    def working_information(self, point: Array1, information: Array2) -> Array2:
+        """The matrix that `Scores` add up to, with the penalty. Leverages come from it."""
+        return information
+
+    def hazard_tests(self, point: Array1, hessian: Array2, groups: dict[str, list[int]]) -> list[HazardTest]:
+        return []
+
+    def scatter(self, point: Array1) -> Array2:
+        """Σ g gᵀ over the observations, for the loss alone."""
+        (products,) = self.sum_scores(lambda scores: [scores.score_design.products(scores.squares)], point)
+        return self.sites[0].design.assemble(products)
+
+    def scores_information(self, point: Array1) -> Array2:
+        (products,) = self.sum_scores(lambda scores: [scores.design.products(scores.curvature)], point)
+        return self.sites[0].design.assemble(products) + self.penalty

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from dsgt_mpi.core import compiled
 from dsgt_mpi.core.arrays import Array, Array1
-from dsgt_mpi.core.linalg import gram
-from dsgt_mpi.engine.auto import AutoCohort
-from dsgt_mpi.engine.plan import Options, Plan
+from dsgt_mpi.engine.one_pass import corrected_estimate
+from dsgt_mpi.engine.settings import SimulationOptions
 from dsgt_mpi.problems.base import Feed, Model, Samples, Share
-from dsgt_mpi.sites.models.objective import Objective
-from dsgt_mpi.sites.pool import Rows
+from dsgt_mpi.sites.models.glm import GeneralisedLinear
 
 MAX_ITERATIONS = 256
+"""Each costs a round of messages, and more of them gain nothing once the batches are large."""
+SMALLEST_BATCH = 8
+"""At the largest site, so that a small table is not fed through in hundreds of rounds."""
 NO_ROW = -1
 
 
@@ -21,11 +21,11 @@ class TableFeed(Feed):
     Smaller sites pad their mini-batches with `NO_ROW`, and skip iterations to keep ``least`` rows in a batch.
     """
 
-    def __init__(self, share: Share, objective: Objective, iterations: int, least: int) -> None:
+    def __init__(self, share: Share, objective: GeneralisedLinear, iterations: int, least: int) -> None:
         super().__init__(share)
         self.objective, self.batches = objective, []
         for agent, site in zip(share.agents, objective.sites, strict=True):
-            order = np.random.Generator(share.bits(agent, share.lanes)).permutation(len(site.outcome))
+            order = np.random.default_rng([share.seed, agent]).permutation(len(site))
             count = max(min(iterations, len(order) // least), 1)
             turns = (2 * np.arange(count) + 1) * iterations // (2 * count)
             self.batches.append(dict(zip(turns.tolist(), np.array_split(order, count), strict=True)))
@@ -41,45 +41,36 @@ class TableFeed(Feed):
 
     def gradients(self, samples: Samples, points: Array, first: int | None, hessian: Array | None = None) -> Array:
         objective, (point,), (numbers,) = self.objective, points, samples
-        penalty = objective.penalty * (objective.moments[0] / objective.rows)
+        penalty = objective.penalty / objective.rows
         gradients = np.zeros((len(numbers), *point.shape))
         for a, site in enumerate(objective.sites):
             used = np.flatnonzero(numbers[:, a, 0] != NO_ROW)
             chosen, x = numbers[used, a, 0], point[a, :, 0]
-            rows = Rows._make(part[chosen] if len(part) else part for part in site)
-            slope, curvature = objective.derivatives(rows, x)
-            gradients[used, a, :, 0] = rows.design * slope[:, None] + penalty @ x
+            rows = site.take(chosen)
+            slope, curvature = objective.derivatives(objective.predictor(rows, x), rows.outcome)
+            gradients[used, a, :, 0] = rows.design.toarray() * (rows.weights * slope)[:, None] + penalty @ x
             if hessian is not None:
-                hessian[a, :, :, 0] += gram(rows.design * np.sqrt(curvature)[:, None]) + len(used) * penalty
+                hessian[a, :, :, 0] += rows.design.gram(rows.weights * curvature) + len(used) * penalty
         return gradients
 
 
 class Tables(Model):
     name = "the sites' tables"
 
-    def __init__(self, objective: Objective, iterations: int, least: int) -> None:
+    def __init__(self, objective: GeneralisedLinear, iterations: int, least: int) -> None:
         self.terms, self.dim, self.arguments = objective.terms, len(objective.terms), (objective, iterations, least)
 
     def feed(self, share: Share) -> Feed:
         return TableFeed(share, *self.arguments)
 
 
-def one_pass(objective: Objective, least: int, seed: int) -> Array1:
+def one_pass(objective: GeneralisedLinear, least: int, seed: int) -> Array1:
     """The corrected estimate after every row has been drawn once."""
     network, traffic = objective.pool.network, objective.pool.traffic
     sizes = np.array([len(site.outcome) for site in objective.sites], float)
     largest = int(network.consensus(sizes, traffic=traffic, merge=np.maximum)[0])
-    iterations = max(min(MAX_ITERATIONS, largest // max(least, 8)), 1)
+    iterations = max(min(MAX_ITERATIONS, largest // max(least, SMALLEST_BATCH)), 1)
     size = max(-(-largest // iterations), 2 * least - 1)
     tables, graph = Tables(objective, iterations, least), network.weights.matrix
-    plan = Plan.agreed(
-        network.world, Options(problem=tables, graph=graph, batch_size=size, start=objective.start(), seed=seed)
-    )
-
-    compiled.prepare()
-    cohort = AutoCohort(plan, network, range(1), [iterations])
-    cohort.advance(network, iterations, iterations)
-    estimate = cohort.report(network, 1, traffic)["corrected"].estimate
-    spent = cohort.traffic()
-    traffic.rounds, traffic.bytes_sent = traffic.rounds + spent.rounds, traffic.bytes_sent + spent.bytes_sent
-    return estimate.point[0, 0]
+    options = SimulationOptions(problem=tables, graph=graph, batch_size=size, start=objective.start(), seed=seed)
+    return corrected_estimate(network, options, iterations, traffic)

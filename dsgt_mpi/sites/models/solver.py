@@ -1,70 +1,71 @@
-"""The estimate, by Newton's method along the graph or by one online pass, and the reason when there is none."""
+"""The estimate, by Newton's method on sums over all sites, and the reason when there is none.
 
-from typing import Any
+A pass needs only the gradient and the Hessian: a step is judged by the slope and the curvature at its end.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.core import newton
 from dsgt_mpi.core.arrays import Array1, Array2
 from dsgt_mpi.core.errors import NoRegionError
-from dsgt_mpi.core.linalg import invert
 from dsgt_mpi.sites.models.objective import Objective
-from dsgt_mpi.sites.models.whitening import COLLINEAR, towards_identity
+from dsgt_mpi.sites.models.whitening import COLLINEAR, SHARP, is_definite, shifted, towards_identity, unit_diagonal
 from dsgt_mpi.sites.reading.labels import listing
 
-TOLERANCE, ONLINE_TOLERANCE = 1e-5, 0.9
-"""In standard errors, over all terms together."""
+TOLERANCE = 1e-6
+"""The root mean square change in the linear predictor that a last step may make. The error left is about its square."""
+ROW_TOLERANCE = 3e-3
+"""The same for all rows together, whatever their curvature. Under separation each step moves some rows by 1."""
 FLAT = 1e-8
 """A direction with less of the usual curvature has rows that are predicted all but perfectly."""
-WHITE_PASSES = 50
-"""A fit that needs more in white columns is stuck on rounding, or separated."""
-TOO_FAR = f"one pass ends over {ONLINE_TOLERANCE} standard errors from the pooled fit; omit --online"
-TOO_EXTREME = "some rows are predicted so nearly perfectly that one pass cannot be checked; omit --online"
+FIRST_PASSES = 50
+"""A fit that needs more in its first columns is stuck on rounding, or separated."""
+MAX_ADJUSTMENTS = 60
+"""Of a parameter beside the coefficients. Each may change it by a factor of e."""
 
 
-def solve(objective: Objective, settings: dict[str, Any]) -> newton.Solution:
-    family, outcome = objective.family, objective.moments[1]
-    if not np.isfinite(outcome):
-        raise NoRegionError("no estimate: the outcome is too large to add up; rescale it")
-    if not family.low < outcome < family.high:
-        raise NoRegionError(f"no estimate exists: the outcome is {outcome:g} in every row of every site")
-    if not settings["online"]:
-        return _repeated(objective, settings["max_passes"])
-
-    from dsgt_mpi.sites.models.online import one_pass  # loads the kernels
-
-    point = one_pass(objective, max(settings["min_cell"], 1), settings["seed"])
-    solution = newton.solve(objective.totals, point[None], ONLINE_TOLERANCE, max_passes=1)  # only measures
-    hessian = solution.totals.hessian[0]
-    sound = np.isfinite(hessian).all() and _is_sharp(hessian) and not _is_flat(objective, hessian)
-    if not (solution.converged[0] and sound):
-        _repeated(objective, settings["max_passes"])  # names the terms, if no estimate exists
-        raise NoRegionError(TOO_EXTREME if solution.converged[0] else TOO_FAR)
-    return solution
+class Solution(NamedTuple):
+    point: Array1
+    hessian: Array2
+    step: Array1
+    """Newton's step from where the Hessian was taken. A point that has converged includes it."""
+    converged: bool
+    passes: int
 
 
-def _repeated(objective: Objective, max_passes: int) -> newton.Solution:
-    solution = newton.solve(objective.totals, objective.start()[None], TOLERANCE, min(max_passes, WHITE_PASSES))
-    gradient, hessian, scatter = (total[0] for total in solution.totals)
-    if not all(np.isfinite(total).all() for total in solution.totals):
-        raise NoRegionError(
-            "no estimate: the sums overflow; check the scale of the outcome, and that the offset is a log"
-        )
+def solve(objective: Objective, max_passes: int) -> Solution:
+    solution = _solve_from(objective, objective.start(), max_passes)
+    for _ in range(MAX_ADJUSTMENTS):
+        if not objective.adjust(solution.point):
+            return solution
+        again = _solve_from(objective, solution.point, max_passes)
+        solution = again._replace(passes=solution.passes + 1 + again.passes)
+    raise NoRegionError("no estimate: the dispersion does not settle; try --family poisson")
 
-    # Under separation the curvature fades along with the gradient, so each step still moves whole rows' predictors.
-    inverse, definite = invert(hessian)
-    step = -inverse @ gradient
-    linear = not objective.family.ratio
-    settled = solution.converged[0] and definite and (linear or objective.rows * (step @ step) < 1e-2)
-    if settled and (linear or (_is_sharp(hessian) and invert(scatter)[1])):
+
+def solve_scaled(matrix: Array2, vector: Array1) -> Array1:
+    """matrix⁻¹ vector, alike in any units, and finite even if the matrix is singular."""
+    unit, scale = unit_diagonal(matrix)
+    return np.linalg.solve(shifted(unit), vector / scale) / scale
+
+
+def is_sound(objective: Objective, hessian: Array2) -> bool:
+    """Whether a Hessian shows that the rows, and not rounding, determine the estimate."""
+    return objective.linear or (_is_sharp(hessian) and not _is_flat(objective, hessian))
+
+
+def _solve_from(objective: Objective, start: Array1, max_passes: int) -> Solution:
+    solution = _newton(objective, start, min(max_passes, FIRST_PASSES))
+    if solution.converged and is_sound(objective, solution.hessian):
         return solution
 
-    # Both read the white columns, which `_refined` replaces.
-    flat = _is_flat(objective, hessian)
-    moving = _moving_terms(objective, step if step.any() else solution.point[0])
+    # Both read the columns that `_refined` replaces.
+    flat = _is_flat(objective, solution.hessian)
+    moving = _moving_terms(objective, solution.point if solution.converged else solution.step)
     if solution.passes < max_passes:
-        solution, supported = _refined(objective, solution, max_passes)
-        if solution.converged[0] and supported:
+        solution = _refined(objective, solution, max_passes)
+        if solution.converged and (not flat or _is_supported(objective, solution)):
             return solution
     if flat:
         raise NoRegionError(
@@ -74,49 +75,88 @@ def _repeated(objective: Objective, max_passes: int) -> newton.Solution:
     raise NoRegionError(f"no convergence in {solution.passes} passes (see --max-passes); still moving: {moving}")
 
 
-def _usual_curvature(objective: Objective) -> float:
-    """Along any white column, if every row were predicted by the mean outcome."""
-    family, (weight, outcome, *_) = objective.family, objective.moments
-    return float(weight * family.derivatives(family.link(outcome), outcome)[1])
+@np.errstate(all="ignore")  # a trial point may overflow, and is then refused
+def _newton(objective: Objective, point: Array1, max_passes: int) -> Solution:
+    (gradient, hessian), passes = objective.totals(point), 1
+    if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
+        raise NoRegionError(
+            "no estimate: the sums overflow; check the scale of the outcome, and that the offset is a log"
+        )
+    step, refusals = -solve_scaled(hessian, gradient), 0
+    while True:
+        descent = -float(gradient @ step)
+        if not refusals and _is_last(objective, step, descent, passes):
+            return Solution(point + step, hessian, step, True, passes)
+        if passes >= max_passes:
+            return Solution(point, hessian, step, False, passes)
+
+        (new_gradient, new_hessian), passes = objective.totals(point + step), passes + 1
+        slope = new_gradient @ step
+        overshot_mildly = slope <= descent / 2 and step @ new_hessian @ step >= step @ hessian @ step / 4
+        if np.isfinite(new_hessian).all() and (objective.linear or slope <= 0 or overshot_mildly):
+            point, gradient, hessian = point + step, new_gradient, new_hessian
+            step, refusals = -solve_scaled(hessian, gradient), 0
+        else:
+            refusals += 1
+            step = step / 2**refusals
+
+
+def _is_last(objective: Objective, step: Array1, descent: float, passes: int) -> bool:
+    if objective.linear:
+        return passes > 1  # the first step is exact, and the second removes its rounding
+    moved = objective.rows * (step @ objective.columns.square @ step)
+    return bool(descent < TOLERANCE**2 * objective.usual_curvature() and moved < ROW_TOLERANCE**2)
 
 
 def _is_flat(objective: Objective, hessian: Array2) -> bool:
-    return bool(np.linalg.eigvalsh(hessian)[0] < FLAT * _usual_curvature(objective))
+    return not is_definite(hessian - FLAT * objective.usual_curvature() * objective.columns.square)
 
 
 def _is_sharp(hessian: Array2) -> bool:
     """Whether rounding leaves enough of its digits."""
-    return towards_identity(hessian)[1]
+    return is_definite(unit_diagonal(hessian)[0] - np.eye(len(hessian)) / SHARP**2 / len(hessian))
 
 
-def _refined(objective: Objective, solution: newton.Solution, max_passes: int) -> tuple[newton.Solution, bool]:
-    """Go on in columns whitened by the curvature. Also says whether the rows, not rounding, determine the estimate.
+def _refined(objective: Objective, solution: Solution, max_passes: int) -> Solution:
+    """Go on in columns whitened by the curvature.
 
     One extreme value, in a row that is predicted perfectly, makes its column as flat as separation does, and rounding
     hides what the other rows say. In these columns they show again. Under separation there are no such rows.
     """
-    basis, norms = np.eye(len(objective.terms)), np.linalg.norm(np.linalg.inv(objective.transform), axis=0)
-    step, _ = towards_identity(solution.totals.hessian[0])
+    dense = objective.columns.basis.columns
     while True:
-        objective.change_columns(step)
-        basis, point, passes = basis @ step, np.linalg.solve(step, solution.point[0]), solution.passes
-        solution = newton.solve(objective.totals, point[None], TOLERANCE, max_passes - passes)
-        solution = solution._replace(passes=passes + solution.passes)
-        step, sharp = towards_identity(solution.totals.hessian[0])
-        if sharp or solution.passes >= max_passes:
-            break
+        point, block = solution.point.copy(), solution.hessian[np.ix_(dense, dense)]
+        if len(dense) and is_definite(shifted(unit_diagonal(block)[0])):
+            change = towards_identity(block)[0]
+            objective.columns.change(change)
+            point[dense] = np.linalg.solve(change, point[dense])
+        again = _newton(objective, point, max_passes - solution.passes)
+        solution = again._replace(passes=solution.passes + again.passes)
+        if _is_sharp(solution.hessian) or objective.columns.has_factors or solution.passes >= max_passes:
+            return solution
 
-    usual = _usual_curvature(objective)
-    if np.linalg.norm(basis @ step, 2) ** 2 * FLAT * usual < 1:  # nothing is flat
-        return solution, True
-    # As in whitening: beyond COLLINEAR, the gradients in some direction are only rounding.
-    shares = np.abs(objective.transform @ towards_identity(solution.totals.scatter[0])[0]) * norms[:, None]
-    return solution, bool(shares.max() * np.sqrt(usual * objective.moments[0] / objective.rows) < COLLINEAR)
+
+def _is_supported(objective: Objective, solution: Solution) -> bool:
+    """As in whitening: beyond `COLLINEAR`, the rows' gradients in some direction are only rounding."""
+    columns = objective.columns
+    if columns.ridge.any():
+        return True
+    if not _is_sharp(solution.hessian):
+        return False
+    scatter = objective.scatter(solution.point)
+    shares = np.abs(columns.basis.times(towards_identity(scatter)[0])) * columns.norms[:, None]
+    usual_gradient = np.sqrt(objective.usual_curvature() * columns.weight / objective.observations)
+    return bool(shares.max() * usual_gradient < COLLINEAR)
 
 
 def _moving_terms(objective: Objective, step: Array1) -> str:
     """Those that change the linear predictor most, the largest first."""
-    factor = np.linalg.inv(objective.transform)
-    centred = objective.terms[0] == "Intercept" and len(factor) > 1
-    effects = np.abs(objective.transform @ step) * np.linalg.norm(factor[int(centred) :], axis=0)
-    return listing([objective.terms[i] for i in np.argsort(-effects) if effects[i] >= 0.05 * effects.max()])
+    columns, terms = objective.columns, objective.terms
+    inverse = columns.basis.transposed
+    inverse.block = np.linalg.inv(inverse.block)
+    square = inverse.sandwich(columns.square)
+    spread = np.diag(square).copy()
+    if terms[0] == "Intercept" and len(terms) > 1:
+        spread -= square[0] ** 2 / square[0, 0]
+    effects = np.abs(columns.basis.times(step)) * np.sqrt(np.maximum(spread, 0))
+    return listing([terms[i] for i in np.argsort(-effects) if effects[i] >= 0.05 * effects.max()])

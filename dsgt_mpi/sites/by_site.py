@@ -1,0 +1,114 @@
+"""Each site's own fit. A site sends only the chosen terms' estimates, errors and degrees of freedom."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dsgt_mpi.core.arrays import Array2, Mask
+from dsgt_mpi.core.errors import DsgtError, require
+from dsgt_mpi.sites import estimation, meta_analysis
+from dsgt_mpi.sites.meta_analysis import BySite, Effect
+from dsgt_mpi.sites.models.covariance import KINDS, Method
+from dsgt_mpi.sites.models.design import Design
+from dsgt_mpi.sites.models.families import FAMILIES
+from dsgt_mpi.sites.models.rows import Rows
+from dsgt_mpi.sites.options import EVERY_TERM, FitOptions
+from dsgt_mpi.sites.pool import Pool
+from dsgt_mpi.sites.prepare import Prepared
+from dsgt_mpi.sites.reading.labels import listing
+from dsgt_mpi.sites.terms import named
+
+COLLINEAR = 1e-10
+"""A column that the others give to this share of its length adds nothing at a site."""
+TOO_SMALL = "too small for the guard"
+NOT_ESTIMABLE = "the term does not vary enough there"
+NO_ESTIMATE = "its rows alone give no estimate"
+NO_ERROR = "its rows alone give no standard error"
+
+
+def compare(
+    prepared: Prepared, sites: list[Rows], pool: Pool, options: FitOptions, method: Method, site_level: Mask
+) -> list[BySite]:
+    chosen = _chosen(prepared, options, site_level)
+    if KINDS[method.kind].clustered and options.cluster in (None, "site"):
+        method = Method("hc2")
+    method, options = Method(method.kind), replace(options, online=False)
+
+    own = []
+    with pool.world.together():
+        for site, rows in zip(prepared.sites, sites, strict=True):
+            found: list[Effect | str] = [TOO_SMALL] * len(chosen)
+            if prepared.guard.allows(site):
+                found = _alone(site.name, rows, prepared.terms, chosen, pool.local(), options, method)
+            own.append((site.name, found))
+    everyone = [site for rank in pool.world.allgather(own) for site in rank]
+
+    comparisons = []
+    for position, term in enumerate(chosen):
+        answers = [(name, found[position]) for name, found in everyone]
+        effects = [answer for _, answer in answers if isinstance(answer, Effect)]
+        left_out = {name: answer for name, answer in answers if isinstance(answer, str)}
+        comparisons.append(meta_analysis.compare(prepared.terms[term], effects, left_out))
+    return comparisons
+
+
+def _chosen(prepared: Prepared, options: FitOptions, site_level: Mask) -> list[int]:
+    assert isinstance(options.by_site, list)
+    if EVERY_TERM in options.by_site:
+        require(not site_level.all(), "no term varies within a site; name one for --by-site, such as Intercept")
+        return np.flatnonzero(~site_level).tolist()
+    chosen = list(dict.fromkeys(i for name in options.by_site for i in named(name, prepared.terms, prepared.groups)))
+    constant = [prepared.terms[i] for i in chosen if site_level[i] and prepared.terms[i] != "Intercept"]
+    require(not constant, f"no site can estimate a term that is constant within it: {listing(constant)}")
+    return chosen
+
+
+def _alone(
+    name: str, rows: Rows, terms: list[str], chosen: list[int], pool: Pool, options: FitOptions, method: Method
+) -> list[Effect | str]:
+    """For each chosen term, the site's estimate or the reason why it has none."""
+    if not len(rows):
+        return [NO_ESTIMATE] * len(chosen)
+    design, columns = rows.design.narrowed()
+    rows = FAMILIES[options.family].identified(replace(rows, design=Design.of(np.array(design.toarray(), order="F"))))
+    kept, estimable = _independent(rows.design.dense)
+    wanted = set(chosen) & set(columns[estimable].tolist())
+    if not wanted:
+        return [NOT_ESTIMABLE] * len(chosen)
+
+    columns = columns[kept].tolist()
+    rows = replace(rows, design=Design.of(rows.design.dense[:, kept]))
+    try:
+        found = estimation.estimate([rows], pool, [terms[i] for i in columns], options, method)
+    except DsgtError:  # its text could describe the site's rows
+        return [NO_ESTIMATE] * len(chosen)
+
+    answers: list[Effect | str] = []
+    for term in chosen:
+        if term not in wanted:
+            answers.append(NOT_ESTIMABLE)
+            continue
+        position, freedom = columns.index(term), found.errors.freedom
+        estimate, error = float(found.estimate[position]), float(found.std_error[position])
+        if error > COLLINEAR * abs(estimate):
+            answers.append(Effect(name, estimate, error, float(freedom.by_term[position]) if freedom else None))
+        else:
+            answers.append(NO_ERROR)
+    return answers
+
+
+def _independent(matrix: Array2) -> tuple[Mask, Mask]:
+    """Columns that span all the others, the earliest first, and those of them on which no other column depends."""
+    norms = np.linalg.norm(matrix, axis=0)
+    factor = np.linalg.qr(matrix / np.where(norms > 0, norms, 1), mode="r")
+    kept, basis = np.zeros(len(norms), bool), np.zeros((len(factor), 0))
+    for position, column in enumerate(factor.T):
+        for _ in range(2):  # Gram–Schmidt loses digits unless it is repeated
+            column = column - basis @ (column @ basis)
+        if np.linalg.norm(column) > COLLINEAR:
+            kept[position], basis = True, np.column_stack([basis, column / np.linalg.norm(column)])
+    estimable = kept.copy()
+    if kept.any():
+        recipes = np.linalg.lstsq(factor[:, kept], factor[:, ~kept])[0]
+        estimable[kept] = (np.abs(recipes) < np.sqrt(COLLINEAR)).all(axis=1)
+    return kept, estimable

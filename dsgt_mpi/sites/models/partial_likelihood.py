@@ -1,0 +1,81 @@
+"""One site's share of Cox's partial likelihood, and its derivatives."""
+
+import numpy as np
+
+from dsgt_mpi.core.arrays import Array, Array1, Array2
+from dsgt_mpi.sites.models.risk_sets import RiskSets
+from dsgt_mpi.sites.models.rows import Rows
+
+
+class PartialLikelihood:
+    """At one point, with Efron's ties.
+
+    With r a row's weight times exp η, S₀ and S₁ are the sums of r and r x over a set, and D₀ and D₁ those over its
+    events. A turn with the share f gone has the total T = S₀ − f D₀, and the mean row (S₁ − f D₁) / T.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(self, rows: Rows, sets: RiskSets, point: Array1) -> None:
+        self.rows, self.sets, self.x = rows, sets, rows.design.dense
+        predictor = rows.design.times(point) + rows.offset
+        self.predictor = predictor - predictor.max(initial=0)
+        self.risk = rows.weights * np.exp(self.predictor)
+
+        self.sums = np.empty((len(point), len(sets)))
+        self.event_sums = np.zeros((len(point), len(sets)))
+        for term, column in enumerate(self.x.T):
+            weighted = self.risk * column
+            self.sums[term] = sets.at_risk(weighted)
+            if sets.tied:
+                self.event_sums[term] = sets.among_events(weighted[sets.events])
+        self.totals = sets.at_risk(self.risk)
+        if sets.tied:
+            leaving = sets.among_events(self.risk[sets.events])
+            self.totals = self.totals[sets.turn_sets] - sets.gone * leaving[sets.turn_sets]
+
+        # By set: the sums over its turns of weight · fᵏ / T, and of weight · fᵏ / T².
+        hazard = sets.turn_weights / self.totals
+        self.hazard = [sets.over_turns(hazard * sets.gone**k) for k in range(2)]
+        self.steepness = [sets.over_turns(hazard / self.totals * sets.gone**k) for k in range(3)]
+
+    def log_likelihood(self) -> float:
+        events = self.sets.events
+        return float(self.rows.weights[events] @ self.predictor[events] - self.sets.turn_weights @ np.log(self.totals))
+
+    @np.errstate(all="ignore")
+    def derivatives(self, emphasis: Array1 | None = None) -> tuple[Array1, Array2]:
+        """The gradient and the Hessian of the loss, in which each set counts ``emphasis`` times."""
+        sets, design = self.sets, self.rows.design
+        if emphasis is None:
+            emphasis = np.ones(len(sets))
+        expected = np.maximum(self._exposure(emphasis * self.hazard[0], emphasis * self.hazard[1]), 0)
+        hessian = design.gram(expected) - np.dot(self.sums * (emphasis * self.steepness[0]), self.sums.T)
+        if sets.tied:
+            cross = np.dot(self.sums * (emphasis * self.steepness[1]), self.event_sums.T)
+            hessian += cross + cross.T - np.dot(self.event_sums * (emphasis * self.steepness[2]), self.event_sums.T)
+        expected[sets.events] -= self.rows.weights[sets.events] * sets.at_events(emphasis)
+        return design.column_sums(expected), hessian
+
+    def residuals(self) -> tuple[Array1, Array2, Array2]:
+        """Each row's expected events, its mean distance from those at risk with it, and its gradient by unit weight."""
+        sets, (whole, gone), steepness = self.sets, self.hazard, self.steepness
+        expected = np.maximum(self._exposure(whole, gone), 0)
+        inverse = np.divide(1, expected, out=np.zeros(len(expected)), where=expected > 1e-200)
+        distances, gradients = np.empty(self.x.shape, order="F"), np.empty(self.x.shape, order="F")
+        for term, (column, sums, own) in enumerate(zip(self.x.T, self.sums, self.event_sums, strict=True)):
+            means = self._exposure(steepness[0] * sums - steepness[1] * own, steepness[1] * sums - steepness[2] * own)
+            gradient = expected * column - means
+            distances[:, term] = gradient * inverse
+            gradient /= self.rows.weights
+            gradient[sets.events] -= column[sets.events] - sets.at_events(
+                (whole * sums - gone * own) / sets.event_weights
+            )
+            gradients[:, term] = gradient
+        return expected, distances, gradients
+
+    def _exposure(self, whole: Array1, gone: Array1) -> Array:
+        """Each row's risk times the sum of ``whole`` over its sets, less ``gone`` at its own event."""
+        exposure = self.sets.while_at_risk(whole)
+        if self.sets.tied:
+            exposure[self.sets.events] -= self.sets.at_events(gone)
+        return self.risk * exposure
