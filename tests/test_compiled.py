@@ -69,11 +69,12 @@ def came_from_disk(kernel):
     return bool(kernel.dispatcher.stats.cache_hits)
 
 
-def test_only_the_kernels_in_use_are_compiled_and_only_once(fresh):
+def test_only_the_kernels_in_use_are_compiled_and_only_once(fresh, capsys):
     first, second = fresh(), fresh()
     assert first.outer(3.0) == second.outer(3.0) == 7
     assert (came_from_disk(first.outer), came_from_disk(second.outer)) == (False, True)
     assert first.unused.dispatcher is None
+    assert capsys.readouterr().err.count("compiling the kernels") == 1
 
 
 def test_an_edit_to_a_callee_or_a_constant_in_another_file_is_seen(fresh):

@@ -1,10 +1,9 @@
 """Numba kernels: each is compiled once for an installation, by one process, and then loaded from disk."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial, update_wrapper
+from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -85,17 +84,11 @@ def prepare(*kernels: Any) -> None:
             with kernel_cache.locked(_config.CACHE_DIR):
                 for each, folder in folders.items():
                     if not kernel_cache.is_whole(folder):
-                        _announce()
                         with kernel_cache.renewing(folder):
                             each.load(folder)
         for each, folder in folders.items():
             if each.dispatcher is None:
                 each.load(folder)
-
-
-@cache
-def _announce() -> None:
-    print("dsgt: compiling the kernels; this happens once after installing", file=sys.stderr, flush=True)
 
 
 @contextmanager

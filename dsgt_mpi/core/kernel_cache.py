@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -24,6 +25,8 @@ from llvmlite import binding
 
 from dsgt_mpi.core import files
 
+QUIET = 30
+"""Seconds after one kernel in which the next is not announced, since a job's ranks take turns to compile."""
 _holding_lock = False
 
 
@@ -43,10 +46,16 @@ def is_whole(folder: Path) -> bool:
 
 @contextmanager
 def renewing(folder: Path) -> Iterator[None]:
-    """Empty the folder, and vouch for what the block puts in it."""
+    """Empty the folder, tell the user why there is a wait, and vouch for what the block puts in the folder."""
     shutil.rmtree(folder, ignore_errors=True)
+    notice = folder.with_name("last-compiled")
+    if not notice.exists() or time.time() - notice.stat().st_mtime > QUIET:
+        print("dsgt: compiling the kernels; later jobs load them from disk", file=sys.stderr, flush=True)
+    with suppress(OSError):
+        notice.touch()
     yield
     with suppress(OSError):
+        notice.touch()
         if any(folder.rglob("*.nbc")):
             (folder / "checksum").write_bytes(_checksum(folder))
 

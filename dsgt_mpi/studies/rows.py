@@ -13,8 +13,8 @@ from dsgt_mpi.report.tables import number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NOTABLE_FLAGS = 0.01
-"""From this share of flagged runs, the verdict gives the reason."""
+NOTABLE_FLAGS = 0.03
+"""From this share of flagged runs, the verdict gives the reason. One run in a hundred is flagged by chance."""
 NOTABLE_DEPENDENCE = 0.1
 """From this share of dependent runs, the table shows it. A few in a hundred look dependent by chance."""
 COSTS = {
@@ -121,9 +121,10 @@ def judge(rows: Sequence[Row], level: float, replications: int, where: Callable[
             f"{len(short)} of {len(rows)} rows cover less than the nominal {100 * level:g}%; the lowest is "
             f"{100 * worst.coverage:.1f}%, by {worst.method} at {count(worst.iterations, 'iteration')}{where(worst)}."
         ]
-    if max(row.flagged for row in rows) >= NOTABLE_FLAGS:
+    most = max(row.flagged for row in rows)
+    if most >= NOTABLE_FLAGS:
         ((flag, _),) = sum((Counter(row.flags) for row in rows), Counter[str]()).most_common(1)
-        sentences.append(f"The most common flag: {REASONS[Flag[flag.upper()]]}.")
+        sentences.append(f"Up to {most:.0%} of runs were flagged. The most common flag: {REASONS[Flag[flag.upper()]]}.")
     return "\n".join(sentences)
 
 
