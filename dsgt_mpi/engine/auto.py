@@ -8,8 +8,8 @@ from dsgt_mpi.core.arrays import Array, Mask, lanes_last
 from dsgt_mpi.core.linalg import diagonal, invert, sandwich
 from dsgt_mpi.core.stateful import State
 from dsgt_mpi.engine.cohort import Cohort
-from dsgt_mpi.engine.plan import Plan
-from dsgt_mpi.engine.step_limit import StepLimit
+from dsgt_mpi.engine.plan import MAX_ITERATIONS, Plan
+from dsgt_mpi.engine.excess import Excess, History
 from dsgt_mpi.engine.verdict import Signs
 from dsgt_mpi.estimators.base import Evidence
 from dsgt_mpi.pooling.anchored import AnchoredSums, Guidance
@@ -18,6 +18,12 @@ LONGEST_MOVE = 2
 """In units of one sample's noise. Only a rare outlier gives a longer move, which is cut to this length."""
 ASTRAY = 100
 """Iterates have diverged if their mean is this many times further off, squared, than the warm-up's estimate was."""
+LEAST_FORGETTING = 1
+"""If α k is below this, the iterates still remember the epoch's start, and the anchor is a better place to go on from."""
+MOST_ALLOWED = 1.0
+"""The largest excess that widens a region. Its formula is for a small one, and the verdict judges what goes beyond."""
+POINTS_IN_AN_EPOCH = 5
+"""Rounds that stand for an epoch, in means over its steps."""
 
 
 class AutoCohort(Cohort):
@@ -31,16 +37,31 @@ class AutoCohort(Cohort):
         super().__init__(plan, network, lanes, horizons)
         sizes, batch = plan.sizes, plan.batch_size
         self.sums = AnchoredSums(self.feed, plan.origin, sizes.warm_up * batch, sizes.keep * batch)
-        self.limit = StepLimit(plan.protocol, plan.stable_step, plan.dim, batch) if plan.limits_step else None
+        self.excess = Excess(plan.protocol, plan.profile(network.world), plan.dim, batch)
+        self.first_round = self.excess.first_round(sizes.warm_up) if plan.limits_step else sizes.warm_up
         self.earlier_path_sum = np.zeros_like(self.path_sum)
-        self.step_share = np.zeros(len(lanes))
-        """How much of the step rule each lane uses. It is part of P."""
+        self.step_shares = np.zeros((MAX_ITERATIONS.bit_length(), len(lanes)))
+        """How much of the step rule each lane uses in each epoch, from the first round on. It is part of P."""
         self.caution = np.ones(len(lanes))
         """A lane's limit to the step is halved whenever its iterates diverge."""
 
     def _own_state(self) -> State:
-        own = {"step_share.shared": self.step_share, "caution.shared": self.caution}
+        own = {"step_shares.shared": self.step_shares, "caution.shared": self.caution}
+        own["first_round.shared"] = np.full(len(self.lanes), self.first_round)
         return own | {"earlier_path_sum": self.earlier_path_sum} | self.sums.state()
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.first_round = int(state["first_round.shared"][0])
+
+    def _epoch_starts(self) -> list[int]:
+        """Of the recursion's epochs so far."""
+        return [self.first_round << epoch for epoch in range((self.iterations // self.first_round).bit_length())]
+
+    @property
+    def step_share(self) -> Array:
+        """That of the present epoch."""
+        return self.step_shares[max(len(self._epoch_starts()) - 1, 0)]
 
     @property
     def savable(self) -> bool:
@@ -51,42 +72,39 @@ class AutoCohort(Cohort):
         epoch_end = plan.sizes.warm_up << (done // plan.sizes.warm_up).bit_length()
         stop, first = min(stop, epoch_end), done * plan.batch_size
         samples = self._draw(network, first, stop - done)
-        if done < plan.sizes.warm_up:
+        if done < self.first_round:
             self.iterations = stop
         else:
-            steps = plan.step(done, stop - done)
-            path = self.recursion.advance(network, samples, first, done, steps)
-            self._observe(path[1:], self._without_lag(path, steps))
+            path = self.recursion.advance(network, samples, first, done, plan.step(done, stop - done))
+            self._observe(path[1:])
         self.sums.add(network.world, samples, first)
         if stop == epoch_end:
             self._end_epoch(network)
 
-    def _without_lag(self, path: Array, steps: Array) -> Array | None:
-        """With P H = I, an iterate moves a share α of the way to the point that its sample suggests."""
-        if not any(estimator.without_lag for estimator in self.estimators.values()):
-            return None
-        shares = np.outer(steps, self.step_share)
-        points = np.diff(path, axis=0)
-        points *= np.where(shares > 0, 1 / shares, 0)[:, None, None]
-        points += path[:-1]
-        return points
-
     def _end_epoch(self, network: Network) -> None:
         plan, consensus = self.plan, self.consensus(network)
-        (total,) = consensus(self.path_sum - self.earlier_path_sum)
-        self.earlier_path_sum[...] = self.path_sum
-        mean = total.T / (plan.agents * self.iterations / 2)
+        mean = np.full((len(self.lanes), plan.dim), np.nan)
+        if self.iterations > self.first_round:
+            mean = consensus(self.path_sum - self.earlier_path_sum)[0].T / (plan.agents * self.iterations / 2)
+            self.earlier_path_sum[...] = self.path_sum
         guidance = self.sums.end_epoch(consensus, self.iterations * plan.batch_size, mean)
         self.spent += self._cost(consensus)
 
-        near = guidance.distance < ASTRAY * plan.dim * self.iterations / plan.sizes.warm_up
-        astray = ~near & guidance.running & ~guidance.refitted
-        self.caution[astray] /= 2
-        step = plan.step(self.iterations, 1)[0]
-        longest = self.caution * self.limit.longest(self.iterations, guidance) if self.limit else step
-        self.step_share[...] = np.where(guidance.running, np.fmin(longest / step, 1), 0)
+        epoch, step = len(self._epoch_starts()) - 1, plan.step(self.iterations, 1)[0]
+        if epoch < 0:  # the warm-up goes on
+            self.recursion.start(np.broadcast_to(guidance.anchor.T, self.recursion.shape), step)
+            return
+        earlier_share = self.step_shares[epoch - 1] if epoch else np.zeros(len(self.lanes))
+        near = guidance.distance < ASTRAY * plan.dim * self.iterations / self.first_round
+        self.caution[~near & (earlier_share > 0)] /= 2
+        lagging = earlier_share * step * self.iterations < LEAST_FORGETTING
+
+        longest = step
+        if plan.limits_step:
+            longest = self.caution * self.excess.best_step(self.iterations, guidance.curvature, guidance.nonlinearity)
+        self.step_shares[epoch] = np.where(guidance.running, np.fmin(longest / step, 1), 0)
         self._precondition(guidance)
-        self._restart(guidance, guidance.refitted | astray, step)
+        self._restart(guidance, lagging | ~near, step)
 
     def _precondition(self, guidance: Guidance) -> None:
         matrix, centre, precision, reach = self.recursion.preconditioner
@@ -107,9 +125,20 @@ class AutoCohort(Cohort):
     def _evidence(self, consensus: Consensus) -> tuple[Evidence, Signs]:
         plan = self.plan
         pooled = self.sums.summary(consensus, self.iterations * plan.batch_size)
-        memory = 1 / (self.step_share * plan.step(self.iterations, 1))
-        evidence = Evidence(*self._average(), pooled.covariance, pooled.distribution, pooled.point)
-        return evidence, Signs(pooled, memory, warm=self.iterations > plan.sizes.warm_up)
+        warm, excess, memory = self.iterations > self.first_round, np.zeros(1), np.ones(1)
+        if warm:
+            history = self._history()
+            excess, memory = self.excess.of_run(history, self.sums.nonlinearity), history.mean(1 / history.steps)
+        allowance = 1 + np.fmin(excess, MOST_ALLOWED)
+        shared = pooled.covariance, pooled.distribution, pooled.point, allowance[:, None, None], memory[:, None, None]
+        return Evidence(*self._average(), *shared), Signs(pooled, memory, warm)
+
+    def _history(self) -> History:
+        starts = np.array([start for start in self._epoch_starts() if start < self.iterations])
+        lengths = np.diff(starts, append=self.iterations)
+        rounds = starts[:, None] + lengths[:, None] * np.linspace(0, 1, POINTS_IN_AN_EPOCH)
+        rule = np.array([[self.plan.step(int(k), 1)[0] for k in epoch] for epoch in rounds])
+        return History(starts, lengths, rule[:, :, None] * self.step_shares[: len(starts), None])
 
     @np.errstate(all="ignore")
     def first_estimate(self, network: Network) -> Array:

@@ -46,6 +46,8 @@ class Cohort(Stateful, ABC):
 
     def __init__(self, plan: Plan, network: Network, lanes: range, horizons: list[int]) -> None:
         self.plan, self.lanes, self.iterations = plan, lanes, 0
+        self.first_round = 0
+        """The iterations before it belong to a warm-up."""
         self.feed = plan.model.feed(plan.share(network.hosted, lanes))
         self.recursion = Recursion(plan.protocol, network, self.feed, plan.origin, plan.recipe.warms_up)
         self.estimators = plan.estimators(horizons)
@@ -161,20 +163,17 @@ class Cohort(Stateful, ABC):
         with self.feed.guard(network.world):
             return self.feed.draw(first, iterations * self.plan.batch_size)
 
-    def _observe(self, path: Array, without_lag: Array | None = None) -> None:
-        """Give new iterates to the estimators, and count them. ``without_lag`` is as in `Estimator`."""
-        iterates = Iterates.of(path, self.iterations - self.plan.sizes.warm_up)
+    def _observe(self, path: Array) -> None:
+        """Give new iterates to the estimators, and count them."""
+        iterates = Iterates.of(path, self.iterations - self.first_round)
         self.path_sum += iterates.total
         for name, estimator in self.estimators.items():
-            if estimator.without_lag and without_lag is not None:
-                estimator.update(self.estimates[name], Iterates.of(without_lag, iterates.first))
-            else:
-                estimator.update(self.estimates[name], iterates)
+            estimator.update(self.estimates[name], iterates)
         self.iterations += len(path)
 
     def _average(self) -> tuple[Array, int]:
         """The Polyak–Ruppert average (agent, lane, d), and the number of iterates in it."""
-        count = self.iterations - self.plan.sizes.warm_up
+        count = self.iterations - self.first_round
         if count <= 0:
             return by_lane(self.recursion.x), 1
         return by_lane(self.path_sum / count), count

@@ -30,6 +30,8 @@ class Protocol:
     faults: Faults
     robust: bool
     """Whether lost shares are made up for and only changes are quantised, or the algorithm runs as it is written."""
+    sharing: float = 1.0
+    """How much of its weights `Neighbours.share` uses."""
 
     @cached_property
     def perfect(self) -> bool:
@@ -133,7 +135,7 @@ class Delivery(Stateful):
             sender=network.row[sender],
             receiver=np.where(network.hosts(receiver), network.row[receiver], -1),
             place=protocol.weights.places(sender, receiver) if protocol.places else np.zeros_like(sender),
-            weights=np.array([pull, push]) * (faults.damping if protocol.robust else 1),
+            weights=np.array([pull, protocol.sharing * push]) * (faults.damping if protocol.robust else 1),
             sent=sent,
             arrived=arrived,
         )

@@ -53,8 +53,7 @@ class Yardstick:
         plan = self.plan
         hessians = np.nan_to_num(by_lane(self.hessian).mean(axis=1) / samples, posinf=1e300)
         curvature = consensus(np.linalg.norm(hessians, 2, axis=(1, 2)), merge=np.maximum)[0]
-        plan.find_stable_step(consensus.network.world)
-        first, limit = plan.step(0, 1)[0], plan.stable_step / curvature
+        first, limit = plan.step(0, 1)[0], plan.profile(consensus.network.world).stable_step / curvature
         cause = f"Its first step is {first:.3g}; with curvature {curvature:.3g} at the start, "
         cause += f"this network is stable only for steps below about {limit:.2g}."
 

@@ -127,7 +127,7 @@ class PaperCohort(Cohort):
         scatter, hessian = self.sums()
         covariance = sandwich(invert(hessian)[0], scatter) / self.iterations
         pooled = self._pooled(consensus, scatter, hessian)
-        evidence = Evidence(*self._average(), covariance, Distribution(), pooled.point)
+        evidence = Evidence(*self._average(), covariance, Distribution(), pooled.point, np.ones(1), np.zeros(1))
         return evidence, Signs(pooled, memory=np.zeros(len(self.lanes)), warm=True, lenient=True)
 
     def _pooled(self, consensus: Consensus, scatter: Array, hessian: Array) -> Summary:

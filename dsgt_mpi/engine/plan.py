@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -13,13 +14,14 @@ from dsgt_mpi.algorithms.base import Algorithm
 from dsgt_mpi.comm.base import World
 from dsgt_mpi.core import compiled, options, plugins
 from dsgt_mpi.core.errors import require
-from dsgt_mpi.engine import loop, stability, steps, trial
+from dsgt_mpi.engine import loop, pilot, steps, trial
 from dsgt_mpi.engine.delivery import Protocol
 from dsgt_mpi.engine.outline import Outline
 from dsgt_mpi.engine.recipes import AUTO, RECIPES, Tuning
 from dsgt_mpi.engine.settings import SimulationOptions
 from dsgt_mpi.engine.sizes import Sizes, Workload
 from dsgt_mpi.estimators.base import Estimator
+from dsgt_mpi.pooling.cells import CELLS
 from dsgt_mpi.problems.base import Share, Truth
 from dsgt_mpi.problems.catalogue import model_for
 from dsgt_mpi.topology.changing import topology_for
@@ -47,8 +49,7 @@ class Plan:
         self.weights, self.faults = self.protocol.weights, self.protocol.faults
         self.agents = self.weights.agents
         self.sizes = Sizes.of(self._workload(), replications or 1, in_study=replay or replications is not None)
-        self.stable_step = math.nan
-        """Set by `find_stable_step`."""
+        self._profile: pilot.Profile | None = None
 
         named = {"problem": self.model.name, "agents": self.agents, "recipe": self.recipe.name, **chosen}
         named |= {"batch_size": self.batch_size, "start": None if given.start is None else self.origin.tolist()}
@@ -140,6 +141,8 @@ class Plan:
     def _workload(self) -> Workload:
         outline = self.protocol.outline
         vectors = 2 * len(outline.names) + len(outline.kinds) * (2 + self.protocol.places) + 4 * (self.batches or 0)
+        if self.recipe.warms_up:
+            vectors += 2 * CELLS  # and as many again at a report
         matrices = 2 + 4 * len(self.methods)
         return Workload(
             self.agents, self.dim, self.batch_size, vectors, matrices, self.model.compiled, self.recipe.warms_up
@@ -158,15 +161,21 @@ class Plan:
     def prepare(self, world: World) -> None:
         """Load the kernels where all ranks pass, so that none compiles while another waits for its message."""
         compiled.prepare(loop.over_perfect_links if self.protocol.perfect else loop.over_imperfect_links)
-        if self.limits_step:
-            self.find_stable_step(world)
+        if self.recipe.warms_up:
+            self.profile(world)
 
-    def find_stable_step(self, world: World) -> None:
-        """Rank 0 runs the pilot for all."""
-        if math.isnan(self.stable_step):
+    def profile(self, world: World) -> pilot.Profile:
+        """The first call must be made by all ranks, and rank 0 then runs the pilots for them."""
+        if self._profile is None:
+            found: Any = None
             with world.together():
-                found = stability.stable_step(self.protocol) if world.rank == 0 else math.nan
-            self.stable_step = world.broadcast(found)
+                if world.rank == 0:
+                    sharing = pilot.best_sharing(self.protocol)
+                    found = sharing, pilot.profile(replace(self.protocol, sharing=sharing))
+            sharing, self._profile = world.broadcast(found)
+            self.protocol = replace(self.protocol, sharing=sharing)
+        assert self._profile is not None
+        return self._profile
 
     def truth(self, world: World) -> Truth | None:
         with world.together():

@@ -40,4 +40,6 @@ def _covariance(estimator: Estimator, pieces: list[Array]) -> Array:
     check_arrays(f"{type(estimator).__name__}.update", state, x.shape)
     average = np.concatenate(pieces).mean(axis=0).mT
     plugin = np.broadcast_to(np.eye(x.shape[1]), (*average.shape, x.shape[1]))
-    return estimator.estimate(state, Evidence(average, first, plugin, Distribution(), average[0])).covariance
+    return estimator.estimate(
+        state, Evidence(average, first, plugin, Distribution(), average[0], np.ones(1), np.ones(1))
+    ).covariance

@@ -37,6 +37,10 @@ class Evidence(NamedTuple):
     distribution: Distribution
     corrected: Array
     """One Newton step on the sums of all agents."""
+    allowance: Array
+    """The variance that a run of this length gives the average, over its limit. The paper's recipe takes it as 1."""
+    memory: Array
+    """Iterations over which the iterates stay correlated, on average. Both are of shape (lane, 1, 1)."""
 
 
 class Estimate(NamedTuple):
@@ -56,11 +60,6 @@ class Estimator:
 
     freedom: float | None = None
     """The covariance's degrees of freedom, for Hotelling's cut-off. None gives the χ² cut-off."""
-    without_lag = False
-    """Whether `update` gets, in place of each iterate, the point that a full Newton step would have reached.
-
-    Those points have the same mean, but do not remember each other. Only the automatic recipe can give them.
-    """
 
     def start(self, x: Array) -> State:
         """Arrays of shape (agent, …, lane), by name, for iterates like x (agent, d, lane). Checkpoints save them."""

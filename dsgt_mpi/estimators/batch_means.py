@@ -11,9 +11,13 @@ from dsgt_mpi.estimators.base import Estimate, Estimator, Evidence, Iterates, to
 from dsgt_mpi.regions.distributions import Distribution
 
 SPARE_BATCHES = 6
-"""Equal batches number d plus this. More would be too short, and fewer make Hotelling's cut-off large."""
+"""With fewer batches than d plus this, Hotelling's cut-off is large."""
+EXTRA_BATCHES = 2
+"""Equal batches are this many more, which keeps their regions within 1.5 times the true radius."""
 CELLS_IN_A_BATCH = 4
-"""At most, and at least half as many. So batches can be of nearly equal length at any horizon."""
+"""About. At least half of the cells are in use, so batches can be of nearly equal length at any horizon."""
+LEAST_SHOWN = 0.25
+"""Batches that show less of the spread are shorter than the iterates' memory, and are flagged."""
 
 
 class GrowingBatches(Estimator):
@@ -47,11 +51,9 @@ class EqualBatches(Estimator):
     They are made of equal cells, which merge in pairs when they run out, so no horizon is needed.
     """
 
-    without_lag = True
-
     def __init__(self, dim: int, batches: int | None) -> None:
-        self.batches = batches or dim + SPARE_BATCHES
-        self.cells = CELLS_IN_A_BATCH * self.batches
+        self.batches = batches or dim + SPARE_BATCHES + EXTRA_BATCHES
+        self.cells = CELLS_IN_A_BATCH * (batches or dim + SPARE_BATCHES)
 
     def _cell_length(self, count: int) -> int:
         return 1 << (max(count - 1, 0) // self.cells).bit_length()
@@ -72,8 +74,15 @@ class EqualBatches(Estimator):
         starts = length * np.round(np.arange(self.batches) * count / self.batches / length)
         spread, batches = _spread(state["cells"], length * np.arange(self.cells + 1), [*starts, count])
         freedom = max(batches - 1, 1)
-        # Without their lag the iterates have no memory, so no window is too short.
-        return Estimate(evidence.average, spread / freedom / count, Distribution("hotelling", freedom), window=count)
+        # Batches that are not far longer than the iterates' memory show too little spread, by a known factor.
+        shown = batches * _share_shown(count / batches, evidence.memory) - _share_shown(count, evidence.memory)
+        covariance = evidence.allowance * spread / np.maximum(shown, LEAST_SHOWN * freedom) / count
+        return Estimate(evidence.average, covariance, Distribution("hotelling", freedom), count / (batches + 1))
+
+
+def _share_shown(length: float, memory: Array) -> Array:
+    """The variance of a sum of this many iterates, which are nearly AR(1), over its long-run value."""
+    return 1 + memory / length * np.expm1(-length / memory)
 
 
 def _add_to_cells(cells: Array, edges: Indices, iterates: Iterates) -> None:

@@ -10,7 +10,7 @@ from dsgt_mpi.estimators.partial_sums import PartialSums
 from dsgt_mpi.regions.distributions import Distribution
 
 USUAL_RUN = 5000
-"""C is such that this many iterates make twice the batches of `EqualBatches`, which then weigh about as much."""
+"""C is such that this many iterates make 2(d + 6) batches, which weigh about as much as half as many equal ones."""
 
 
 class OnlineBatchMeans(PartialSums):

@@ -6,4 +6,4 @@ from dsgt_mpi.estimators.base import Estimate, Estimator, Evidence
 
 class Plugin(Estimator):
     def estimate(self, state: State, evidence: Evidence) -> Estimate:
-        return Estimate(evidence.average, evidence.covariance, evidence.distribution)
+        return Estimate(evidence.average, evidence.allowance * evidence.covariance, evidence.distribution)

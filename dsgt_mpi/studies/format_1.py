@@ -37,7 +37,8 @@ def restore(cohort: Cohort, network: Network, saved: State) -> None:
         recursion.preconditioner.matrix[0] = saved["tracker.preconditioner.shared"]
         g_old = np.einsum("ijl,ajl->ail", recursion.preconditioner.matrix[0], g_old)
         cohort.earlier_path_sum[...] = saved["earlier_path_sum"]
-        cohort.step_share[...] = saved["step_share.shared"]
+        cohort.first_round = cohort.plan.sizes.warm_up
+        cohort.step_shares[...] = saved["step_share.shared"]  # only the latest epoch's was stored
         cohort.sums.restore_format_1(saved, cohort.iterations * cohort.plan.batch_size)
     if isinstance(cohort, PaperCohort):
         # The sum of gradients was not stored. Left at 0, it takes the path so far to have been at the solution.
