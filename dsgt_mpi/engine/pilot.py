@@ -91,7 +91,7 @@ class Pilot:
 
 @np.errstate(all="ignore")
 def best_sharing(protocol: Protocol) -> float:
-    """A share that is late does not move any agent meanwhile. That error's variance falls with the share's square."""
+    """A share that is late moves no agent meanwhile. Smaller shares lessen that error, at the price of slower mixing."""
     if not (protocol.running_sums and protocol.faults.loses):
         return 1.0
     unevenness = _noise_response(protocol, NEGLIGIBLE**2)[2]
