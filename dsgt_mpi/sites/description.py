@@ -105,7 +105,7 @@ def describe(
         values = [table.columns.get(name) for table in tables if table.rows]
         numeric = all(guard.world.allgather(all(isinstance(own, np.ndarray) and own.ndim == 1 for own in values)))
         if name in levels:
-            description.lines += _level_counts(name, levels[name], tables, guard)
+            description.lines += _level_counts(name, levels[name], tables, sizes, guard)
         elif numeric:
             means, deviations = _moments(name, tables, sizes, guard)
             description.lines += [_line(name, "mean", means), _line(name, "sd", deviations)]
@@ -115,7 +115,7 @@ def describe(
     return description
 
 
-def _level_counts(name: str, levels: list[str], tables: list[Table], guard: Guard) -> list[Line]:
+def _level_counts(name: str, levels: list[str], tables: list[Table], sizes: Array1, guard: Guard) -> list[Line]:
     position = {level: at for at, level in enumerate(levels)}
     counts, people = np.zeros((2, len(tables), len(levels)))
     for at, table in enumerate(tables):
@@ -124,7 +124,7 @@ def _level_counts(name: str, levels: list[str], tables: list[Table], guard: Guar
             codes = np.array([position.get(level, 0) for level in found]).take(codes)
             counts[at] = np.bincount(codes, _weights(table), len(levels))
             people[at] = guard.people(table).by_code(codes, len(levels))
-    hidden, hidden_overall = withhold(people, guard)
+    hidden, hidden_overall = withhold(people, sizes, guard)
     (overall,) = guard.pool.total(np.where(hidden_overall, 0, counts.sum(axis=0)))
     shown = np.vstack([np.where(hidden_overall, np.nan, overall), _everyone(np.where(hidden, np.nan, counts), guard)])
     return [_line(name, "count", shown[:, at], level) for at, level in enumerate(levels)]
@@ -137,7 +137,7 @@ def _moments(name: str, tables: list[Table], sizes: Array1, guard: Guard) -> tup
     weights = list(map(_weights, tables))
     people = list(map(guard.people, tables))
     support = [[own.standing_out(values) or own.count()] for own, values in zip(people, columns, strict=True)]
-    hidden, hidden_overall = withhold(np.array(support), guard)
+    hidden, hidden_overall = withhold(np.array(support), sizes, guard)
 
     own = np.zeros((len(tables), 3))
     for row, values, weight in zip(own, columns, weights, strict=True):

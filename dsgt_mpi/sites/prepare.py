@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -205,9 +206,12 @@ def _agree(agreement: Agreement, notes: list[str]) -> list[Array1]:
         guard.settle()  # its levels were refused
     outcomes = guard.at_each_site(lambda table: outcome_of(variables, coding, table), tables)
     guard.column(f"the outcome {outcome.text}", tables, outcomes, shares=variables.family in ("binomial", "cox"))
+    if variables.offset and guard.active:
+        guard.column("the offset", tables, guard.at_each_site(partial(numbers, variables.offset), tables))
     guard.settle()
 
-    notes += leave_out_eventless_sites(agreement, outcomes)
+    if not variables.options.check:  # the first table describes every site
+        notes += leave_out_eventless_sites(agreement, outcomes)
     agreement.on_transforms(learning)
     agreement.on_factors(learning)
     guard.settle()

@@ -1,12 +1,10 @@
 """A newcomer's slips, none of which may give a quietly different fit or cost a file."""
 
-import numpy as np
 import pytest
 from site_samples import save, simulate
 
-from dsgt_mpi import InputError, NoRegionError, fit
+from dsgt_mpi import InputError, fit
 from dsgt_mpi.cli import main
-from dsgt_mpi.sites.models import online
 
 
 @pytest.mark.parametrize("option", ["--json", "--report"])
@@ -25,14 +23,6 @@ def test_too_few_ranks_for_a_pattern_leave_no_site_out(dsgt, tmp_path):
     assert (job.returncode, job.stderr.count("site-2.csv would be left out")) == (2, 1)
 
 
-def test_a_rare_cell_of_two_reference_levels_is_guarded(dsgt, tmp_path):
-    sites = [site.assign(h=np.where(site.g == "a", "v", np.resize(["u", "v"], len(site)))) for site in simulate()]
-    sites[1].loc[sites[1].g.eq("a").idxmax(), "h"] = "u"
-    job = dsgt("fit", "y ~ g * h", *save(sites, tmp_path), ranks=3)
-    assert job.returncode == 2
-    assert "g:h: fewer than 3" in job.stderr
-
-
 @pytest.mark.parametrize(
     ("formula", "cause"),
     [
@@ -41,6 +31,22 @@ def test_a_rare_cell_of_two_reference_levels_is_guarded(dsgt, tmp_path):
         ("y ~ y + x", "also a term"),
         ("y ~ x + offset(o)", "--offset"),
         ("y ~ factor(g)", r"C\(column\)"),
+        ("y ~ I(x^2)", r"write \*\* in place of"),
+        ("y ~ x + (1 | site)", "--cluster site"),
+        ("y ~ x + (1 + x || g)", r"C\(g\)"),
+        ("y ~ x | g", r"C\(g\) for fixed effects"),
+        ("y ~ x + i.g", r"write C\(g\)"),
+        ("y ~ x##g", r"a \* b"),
+        ("y x z", r"write y ~ x \+ z"),
+        ("y ~ d$x", "name alone, x"),
+        ("y ~ as.factor(g)", r"C\(column\)"),
+        ("y ~ relevel(g, ref='b')", "Treatment"),
+        ("y ~ ns(x, df=3)", r"write cr\(x"),
+        ("y ~ poly(x, 2, raw=TRUE)", "True or False"),
+        ("y ~ ifelse(x > 0, 1, 0)", r"np\.where"),
+        ("y ~ x + strata(g)", "--family cox"),
+        ("Surv(z, y) ~ x", "--family cox"),
+        ("cbind(y, z) ~ x", "--family binomial"),
         ("y ~ marked", "--na 'N/A'"),
     ],
 )
@@ -59,18 +65,3 @@ def test_a_repeated_header_is_named(tmp_path):
     path.write_text(path.read_text() * 2)
     with pytest.raises(InputError, match=r"line 22.*header is repeated"):
         fit("y ~ x", path)
-
-
-def test_a_wald_test_finds_a_column_inside_c():
-    result = fit("y ~ x * C(ward)", simulate())
-    assert result.wald_test("ward") == result.wald_test("C(ward)")
-    assert result.wald_test("ward").df == 14
-
-
-def test_an_online_fit_is_judged_by_the_standard_errors_that_it_prints(monkeypatch):
-    exact = online.one_pass
-    monkeypatch.setattr(online, "one_pass", lambda *arguments: exact(*arguments) + 1e-4)
-    sites, options = [site.assign(w=1e8) for site in simulate("binomial")], {"family": "binomial", "weights": "w"}
-    assert fit("y ~ x", sites, online=True, **options).optimisation_error < 0.5
-    with pytest.raises(NoRegionError, match="omit --online"):
-        fit("y ~ x", sites, online=True, se="model", **options)

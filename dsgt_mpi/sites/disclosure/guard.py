@@ -6,6 +6,7 @@ total less each rank. Counts are tested first, so that the plain cases are refus
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import TypeVar
 
@@ -122,7 +123,7 @@ class Guard:
         if self.active and self._has_rare_label(what, people, own, least):
             return None
         if self.private:
-            return dict.fromkeys(labels.union(set(own), self.pool), "one site")
+            return dict.fromkeys(labels.union(set(own), self.pool), "some site")
         sites = {label: site for site, counts in reversed(people.items()) for label in counts}
         return {label: site for rank in reversed(self.world.allgather(sites)) for label, site in rank.items()}
 
@@ -142,7 +143,7 @@ class Guard:
         return True
 
     def designs(self, sites: Sequence[SiteData], terms: list[str], outcome: str) -> None:
-        """The terms are cleared before any sum holds the outcome."""
+        """In stages, each cleared before the next is summed: indicators, then measurements, then the outcome."""
         if not self.active:
             return
         counts = [leverage.non_zero(site.design, self.site_people[site.index].per_row) for site in sites]
@@ -151,15 +152,21 @@ class Guard:
         self.settle()
         parties = [[site] for site in sites] if self.alone else [list(sites)]
         pool = self.pool.local() if self.alone else self.pool
-        if not self.pool.total(any(self._exposes(party) for party in parties))[0]:
+        exposed = any(leverage.exposes(self._rows(party, True), pool, self.min_cell - 1) for party in parties)
+        if not self.pool.total(exposed)[0]:
             return
-        for names in (terms, [*terms, outcome]):
-            shares = sum(self._isolating(party, pool, len(names) > len(terms)) for party in parties)
-            (involved,) = self.pool.total(np.greater(shares, NAMED_SHARE))
-            if involved.any():
-                named = [name for name, votes in zip(names, involved, strict=False) if votes and name != "Intercept"]
+        dense = [site.design.dense for site in sites]
+        measured = self.pool.total(np.any([((own != 0) & (own != 1)).any(axis=0) for own in dense], axis=0))[0] > 0
+        stages = [(measured, False)] if measured.any() else []
+        for left_out, with_outcome in [*stages, (None, False), (None, True)]:
+            rows = [self._rows(party, with_outcome, left_out) for party in parties]
+            shares = sum(leverage.isolating_columns(party, pool, self.min_cell - 1) for party in rows)
+            (votes,) = self.pool.total(np.greater(shares, NAMED_SHARE))
+            if votes.any():
+                names = [*terms, f"the outcome {outcome}"] if with_outcome else terms
+                named = [name for name in compress(names, votes) if name != "Intercept"]
                 problem = f"some combination singles out fewer than {self.min_cell} {self.unit}"
-                self._note(listing(named or names), problem)
+                self._note(listing(named or ["the whole model"]), problem)
             self.settle()
 
     def allows(self, site: SiteData) -> bool:
@@ -171,21 +178,18 @@ class Guard:
         counts = [people.count(outcome), people.count(1 - outcome)] if is_share else [people.count(outcome != 0)]
         if people.count() < self.min_cell or is_few(np.array(counts), self.min_cell).any():
             return False
-        return not self._isolating([site], self.pool.local(), with_outcome=True).any()
+        return not leverage.isolating_columns(self._rows([site], True), self.pool.local(), self.min_cell - 1).any()
 
-    def _rows(self, sites: Sequence[SiteData], with_outcome: bool) -> list[leverage.Rows]:
+    def _rows(self, sites: Sequence[SiteData], with_outcome: bool, left_out: Mask | None = None) -> list[leverage.Rows]:
+        """``left_out`` marks dense columns that are to count as zero."""
         rows = []
         for site in sites:
-            people = self.site_people[site.index]
+            people, design = self.site_people[site.index], site.design
+            if left_out is not None:
+                design = replace(design, dense=design.dense * ~left_out)
             weights = site.weights * site.frequency / people.per_row  # of one person
-            rows.append(leverage.Rows.of(site.design, site.outcome if with_outcome else None, weights, people))
+            rows.append(leverage.Rows.of(design, site.outcome if with_outcome else None, weights, people))
         return rows
-
-    def _exposes(self, sites: Sequence[SiteData]) -> bool:
-        return leverage.exposes(self._rows(sites, with_outcome=True), self.pool, self.min_cell - 1)
-
-    def _isolating(self, sites: Sequence[SiteData], pool: Pool, with_outcome: bool) -> Array1:
-        return leverage.isolating_columns(self._rows(sites, with_outcome), pool, self.min_cell - 1)
 
 
 def is_few(counts: Array, least: int) -> Mask:

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array2, Mask
+from dsgt_mpi.core.arrays import Array1, Array2, Mask
 from dsgt_mpi.sites.disclosure.guard import Guard, is_few
 
 
-def withhold(people: Array2, guard: Guard) -> tuple[Mask, Mask]:
+def withhold(people: Array2, sizes: Array1, guard: Guard) -> tuple[Mask, Mask]:
     """From the people in each cell, of shape (hosted sites, levels), to the hidden cells and the hidden totals.
 
-    The totals of rows and columns are shown, so the hidden cells of each add up to something known. That too must
-    rest on enough people, and in a column still so when any one site takes its own cell away.
+    The ``sizes`` of all sites and each level's total are shown, so hidden cells add up to something known. That too
+    must rest on enough people, and a level's must still do so when any one site takes its own cell away.
     """
     least, pool = guard.min_cell, guard.pool
     hidden = is_few(people, least)
-    first, sites = pool.network.hosted.start, pool.network.agents
+    places = np.argsort(np.argsort(sizes, kind="stable"))[pool.network.hosted, None]
     exhausted = np.zeros(people.shape[1], bool)
     while True:
         for counts, cells in zip(people, hidden, strict=True):
@@ -25,12 +25,11 @@ def withhold(people: Array2, guard: Guard) -> tuple[Mask, Mask]:
         if not exposed.any():
             _hide_within_site(np.ones(len(exhausted)), exhausted, 2)
             return hidden | exhausted, exhausted
-        # The next to hide is at the first site that still shows people there, which the table would tell anyway.
-        showing = (people > 0) & ~hidden
-        own = np.where(showing.any(axis=0), first + showing.argmax(axis=0), sites)
-        chosen = np.min(guard.world.allgather(own), axis=0)
-        exhausted |= exposed & (chosen == sites)
-        hidden |= exposed & (chosen == first + np.arange(len(people))[:, None])
+        # The next to hide is at the smallest site that still shows people there, which the table would tell anyway.
+        candidates = np.where((people > 0) & ~hidden, places, len(sizes))
+        chosen = np.min(guard.world.allgather(candidates.min(axis=0)), axis=0)
+        exhausted |= exposed & (chosen == len(sizes))
+        hidden |= exposed & (chosen == places)
 
 
 def _hide_within_site(counts: Array2, hidden: Mask, least: int) -> None:

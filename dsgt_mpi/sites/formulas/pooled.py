@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array, Array1
+from dsgt_mpi.core.errors import InputError
 from dsgt_mpi.sites.pool import Pool
 
 SIGN = np.uint64(1 << 63)
@@ -24,8 +25,12 @@ class PooledColumn:
 
     def total(self, function: Callable[[Array], Array]) -> Any:
         """A function may give one column or several. The total is a number or a list."""
-        with np.errstate(all="ignore"):
-            return self.pool.total(self.people @ function(self.values))[0].tolist()
+        with self.pool.world.together(), np.errstate(all="ignore"):
+            try:
+                own = self.people @ function(self.values)
+            except ValueError as error:  # such as a value beyond a spline's bounds, at one rank only
+                raise InputError(str(error)) from None
+        return self.pool.total(own)[0].tolist()
 
     def mean(self, function: Callable[[Array], Array]) -> Any:
         return np.divide(self.total(function), self.size).tolist()
