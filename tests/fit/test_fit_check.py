@@ -59,7 +59,13 @@ def test_no_small_count_is_shown_or_follows_from_a_total(counts):
 
 def test_a_tiny_site_is_withheld_unless_the_guard_is_off():
     sites = simulate(sizes=[2, 30, 40, 50])
-    assert figures(fit("y ~ x", sites, check=True), "x", "mean").isna().iloc[0].tolist() == [False, True, True, True, False]
+    assert figures(fit("y ~ x", sites, check=True), "x", "mean").isna().iloc[0].tolist() == [
+        False,
+        True,
+        True,
+        True,
+        False,
+    ]
     assert figures(fit("y ~ x", sites, check=True, min_cell=1), "x", "mean").notna().all().all()
 
 

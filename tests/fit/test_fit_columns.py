@@ -261,7 +261,11 @@ def test_stored_numbers_are_the_decimals_that_were_written(tmp_path):
     site["v"] = [0.1, 0.3, 0.7] * 30
     decimals = pa.array([Decimal(str(value)) for value in site.v], pa.decimal128(4, 1))
     pq.write_table(pa.table({"y": site.y, "v": decimals}), tmp_path / "decimal.parquet")
-    for source in (tmp_path / "decimal.parquet", site.astype({"v": "float32"}), pl.from_pandas(site).cast({"v": pl.Float32})):
+    for source in (
+        tmp_path / "decimal.parquet",
+        site.astype({"v": "float32"}),
+        pl.from_pandas(site).cast({"v": pl.Float32}),
+    ):
         assert_pooled(fit("y ~ I(v > 0.3)", source), pooled("y ~ I(v > 0.3)", [site]))
         assert fit("y ~ C(v)", source).coding.levels["C(v)"] == ["0.1", "0.3", "0.7"]
         assert fit("y ~ v", source, na="0.3").rows_used == 60
@@ -324,7 +328,9 @@ def test_a_spline_stores_no_extreme_value_and_fits_the_same_curve():
 def test_a_natural_spline_beside_an_intercept_loses_a_column():
     sites = simulate()
     result = fit("y ~ cr(x, df=4)", sites, min_cell=1)
-    np.testing.assert_allclose(result.predict(pd.concat(sites)), pooled("y ~ 0 + cr(x, df=4)", sites).fittedvalues, atol=1e-6)
+    np.testing.assert_allclose(
+        result.predict(pd.concat(sites)), pooled("y ~ 0 + cr(x, df=4)", sites).fittedvalues, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -365,4 +371,6 @@ def test_conditions_that_are_refused(where, message):
 def test_an_offset_may_be_an_expression_or_any_name():
     sites = [site.assign(**{"log days": np.log(site.w / 7)}) for site in simulate("poisson")]
     for offset in ("log(w / 7)", "log days", "`log days`"):
-        assert_pooled(fit("y ~ x", sites, family="poisson", offset=offset), pooled("y ~ x", sites, "poisson", "log days"))
+        assert_pooled(
+            fit("y ~ x", sites, family="poisson", offset=offset), pooled("y ~ x", sites, "poisson", "log days")
+        )

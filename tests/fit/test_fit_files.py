@@ -2,9 +2,9 @@
 
 import gzip
 import re
-from functools import partial
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -151,7 +151,9 @@ def test_a_stated_decimal_mark_settles_thousands(tmp_path, mark, thousands):
 
 @given(
     piece_bytes=st.integers(30, 600),
-    notes=st.lists(st.sampled_from(["", "plain", 'a "quote"', "two\nlines, with, many, commas, in, them", "é"]), min_size=1),
+    notes=st.lists(
+        st.sampled_from(["", "plain", 'a "quote"', "two\nlines, with, many, commas, in, them", "é"]), min_size=1
+    ),
     gaps=st.integers(0, 25),
 )
 def test_pieces_may_end_anywhere(piece_bytes, notes, gaps):
@@ -177,15 +179,16 @@ def test_an_archive_that_expands_without_end_is_refused(tmp_path, monkeypatch):
 def test_na_is_a_level_among_codes_and_in_frames_and_otherwise_named_as_missing(tmp_path):
     sites = [site.assign(g=site.g.map({"a": "AS", "b": "EU", "c": "NA"})) for site in simulate()]
     sites[1]["g"] = "NA"
-    for given in (sites, save(sites, tmp_path)):
-        assert_pooled(fit(FORMULA, given), pooled(FORMULA, sites))
-    assert fit(FORMULA, given, na="NA").coding.levels["g"] == ["AS", "EU"]
+    files = save(sites, tmp_path)
+    for source in (sites, files):
+        assert_pooled(fit(FORMULA, source), pooled(FORMULA, sites))
+    assert fit(FORMULA, files, na="NA").coding.levels["g"] == ["AS", "EU"]
 
     sites = [site.replace({"g": {"AS": "Nan", "EU": "Phrae"}}) for site in sites]
     result = fit(FORMULA, save(sites, tmp_path))
     assert_pooled(result, pooled(FORMULA, [site[site.g != "NA"] for site in sites]))
     assert "NA was read as missing" in result.summary()
-    assert fit("y ~ C(g, levels=['NA', 'Nan', 'Phrae'])", given).rows_used == 510
+    assert fit("y ~ C(g, levels=['NA', 'Nan', 'Phrae'])", files).rows_used == 510
     assert fit(FORMULA, [sites[0].assign(g="Nan"), sites[2]], se="hc0").rows_used == 450
 
 

@@ -74,7 +74,9 @@ def test_what_a_rank_sends_is_uniform_and_never_the_same_twice(ranks):
         assert not np.any(first == second)
 
 
-@given(st.lists(st.sets(st.text(st.characters(categories=["L", "N"]), min_size=1, max_size=40)), min_size=2, max_size=4))
+@given(
+    st.lists(st.sets(st.text(st.characters(categories=["L", "N"]), min_size=1, max_size=40)), min_size=2, max_size=4)
+)
 def test_labels_are_counted_and_pooled_without_being_sent(own):
     def work(pool, mine):
         return dict(zip(mine, labels.head_counts(dict.fromkeys(mine, 1), pool), strict=True)), labels.union(mine, pool)

@@ -80,7 +80,7 @@ REFUSED = {
         BINOMIAL,
         "- k: .*\n- m: .*\n- the outcome y",
     ),
-}  # fmt: skip
+}
 
 ALLOWED = {
     "plain": ("y ~ x + g", SITES, {}),
@@ -98,7 +98,7 @@ ALLOWED = {
     "trusted": ("y ~ x + k", marked("k", "yes", [0, 2, 0, 0], "no"), {"min_cell": 1}),
     "without masks": ("y ~ x + g", SITES, {"no_masks": True}),
     "first table": ("y ~ x + k", marked("k", "yes", [1, 10, 10, 10], "no"), {"check": True}),
-}  # fmt: skip
+}
 
 FAULTY = {
     "is not a number": ("y ~ x", changed(2, SITES[2].assign(x=[*SITES[2].x[1:], SECRET])), {}),
@@ -211,7 +211,9 @@ def test_masked_results_equal_the_pooled_fit(records):
     np.testing.assert_allclose(records["plain"][0][0].estimate, pooled("y ~ x + g", SITES).params, atol=1e-9)
 
 
-@pytest.mark.parametrize("study", ["indo", "opt", "nmes", *(pytest.param(name, marks=pytest.mark.slow) for name in ("lung", "portal"))])
+@pytest.mark.parametrize(
+    "study", ["indo", "opt", "nmes", *(pytest.param(name, marks=pytest.mark.slow) for name in ("lung", "portal"))]
+)
 def test_real_analyses_pass_the_guard_on_one_rank_a_site(python, tmp_path, study):
     folder = SHARED / "analyses" / study
     if not folder.is_dir():
@@ -219,7 +221,18 @@ def test_real_analyses_pass_the_guard_on_one_rank_a_site(python, tmp_path, study
     expected = json.loads((folder / "expected.json").read_text())
     files = sorted(str(path.resolve()) for path in folder.glob(expected["files"]))
     for model in expected["models"]:
-        job = python("-m", "dsgt_mpi", "fit", model["formula"], *files, *model["options"], "--json", "fit.json", ranks=len(files), timeout=400)
+        job = python(
+            "-m",
+            "dsgt_mpi",
+            "fit",
+            model["formula"],
+            *files,
+            *model["options"],
+            "--json",
+            "fit.json",
+            ranks=len(files),
+            timeout=400,
+        )
         assert job.returncode == 0, job.stderr
         result = load(tmp_path / "fit.json")
         estimate = result.estimate[[result.terms.index(term) for term in model["terms"]]]
