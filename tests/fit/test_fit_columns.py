@@ -148,7 +148,7 @@ def test_missing_values_are_counted_per_site(tmp_path):
     assert_pooled(result, pooled("y ~ x + g", [first, third]))
     assert [(site.rows_used, site.rows_dropped) for site in result.sites] == [(135, 15), (0, 60), (297, 3)]
     assert result.missing == {"y": 3, "x": 70, "g": 10}
-    assert "No row is complete in" in result.summary()
+    assert "No row is used from" in result.summary()
 
 
 @pytest.mark.parametrize(

@@ -20,13 +20,15 @@ FUNCTIONS = {
     "c": "write a list as [1, 2]",
     "inlist": "write x.isin([1, 2])",
     "inrange": "write x.between(1, 2)",
-    **dict.fromkeys(["is.na", "missing"], "in --where, write x.isna(); elsewhere, incomplete rows are dropped"),
-    **dict.fromkeys(["factor", "as.factor", "ordered", "as.character"], "write C(column)"),
-    **dict.fromkeys(["as.numeric", "as.integer"], "write the column alone, or a test such as I(g == 'yes')"),
+    "missing": "in --where, write x.isna(); elsewhere, incomplete rows are dropped",
+    **dict.fromkeys(["factor", "ordered"], "write C(column)"),
     **dict.fromkeys(["ns", "rcs", "s", "pspline"], "for a natural spline, write cr(x, df=4, constraints='center')"),
 }
 
 NOTATIONS = {
+    r"\bas\.(factor|character|ordered)\(": "write C(column)",
+    r"\bas\.(numeric|integer)\(": "write the column alone, or a test such as I(g == 'yes')",
+    r"\bis\.na\(": "in --where, write x.isna(); elsewhere, incomplete rows are dropped",
     r"##": "write a * b for Stata's a##b",
     r"#": "write a:b for Stata's a#b",
     r"(\w+)\$(\w+)": "write the column's name alone, {1}",

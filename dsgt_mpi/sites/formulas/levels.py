@@ -105,7 +105,7 @@ def _in_declared_order(factor: str, levels: list[str], found: list[Found], world
     except CycleError as error:
         disputed = set(error.args[1])
         claims = {tuple(levels[at] for at in order if at in disputed): site for order, site in orders.items()}
-        said = "; ".join(f"{site} has {listing(claim)}" for claim, site in claims.items() if len(claim) > 1)
+        said = "; ".join(sorted(f"{site} has {listing(claim)}" for claim, site in claims.items() if len(claim) > 1))
         raise InputError(
             f"the sites declare different orders for the levels of {factor}: {said}; choose one with C(…, levels=[…])"
         ) from None

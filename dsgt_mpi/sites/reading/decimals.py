@@ -1,7 +1,7 @@
 """Decimal commas. 1,25 and 1.234,5 say how a file writes its numbers, but 1,250 and 1.250 do not."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,9 +19,9 @@ SEPARATORS = {",": ". '\u00a0\u202f", ".": ", '\u00a0\u202f"}
 WRITTEN_WITH = {mark: _pattern(mark, separators) for mark, separators in SEPARATORS.items()}
 
 
-def shows(mark: str, cells: Iterable[str]) -> bool:
+def shows(mark: str, columns: Iterable[Sequence[str]]) -> bool:
     """Whether some cell is a number in which this can only be the decimal mark."""
-    marked = (cell.strip() for cell in cells if mark in cell)
+    marked = (cell.strip() for cells in columns if mark in "".join(cells) for cell in cells if mark in cell)
     return any(re.match(WRITTEN_WITH[mark], cell) and not EITHER.fullmatch(cell) for cell in marked)
 
 

@@ -65,7 +65,7 @@ class Delimited(Opened):
         self.positions = request.locate(self.header, name)
 
         below = lines[self.header_lines :]
-        self.rows = int(1.1 * self.size * len(below) / max(sum(len(line) for line in below), 1)) + 1
+        self.rows = int(1.1 * self.size * len(below) / max(sum(map(len, below)), 1)) + 1
         sample = [cells for cells in csv.reader(below, delimiter=self.separator) if len(cells) == len(self.header)]
         columns = list(zip(*sample, strict=True)) or [()] * len(self.header)
         self.decimal = request.decimal or self._decimal_mark(columns, request)
@@ -79,24 +79,23 @@ class Delimited(Opened):
         return pa.input_stream(pa.OSFile(os.fsencode(self.path)), compression)
 
     def _find_header(self, lines: list[str], request: Request) -> None:
-        best = (-1, 0)
+        most = -1
         for start in range(min(len(lines), TITLE_LINES)):
             for separator in SEPARATORS:
                 reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
                 cells = [cell.strip() for cell in next(reader)]
-                matches = request.matches(cells)
-                if matches > best[0]:
-                    best = matches, start
+                if request.matches(cells) > most:
+                    most = request.matches(cells)
                     self.separator, self.header, self.header_lines = separator, cells, start + reader.line_num
-            if best[0] == len(request.wanted):
+            if request.is_met_by(self.header):
                 break
 
     def _decimal_mark(self, columns: list[tuple[str, ...]], request: Request) -> str | None:
         """A comma if some number must have one, and none that is wanted must have a point."""
         wanted = [columns[at] for name, at in self.positions.items() if name not in request.levels]
         witnesses = wanted if self.separator == "," else columns
-        if any(decimals.shows(",", cells) for cells in witnesses):
-            return None if any(decimals.shows(".", cells) for cells in wanted) else ","
+        if decimals.shows(",", witnesses) and not decimals.shows(".", wanted):
+            return ","
         return None
 
     def _likely_type(self, cells: Iterable[str]) -> pa.DataType:

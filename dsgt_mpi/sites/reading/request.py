@@ -41,6 +41,9 @@ class Request:
         """How many of the wanted columns these cells name, if they are a header."""
         return len(set(map(likeness, self.wanted)).intersection(map(likeness, cells)))
 
+    def is_met_by(self, header: Sequence[str]) -> bool:
+        return {likeness(name) for name in self.wanted if name != SITE} <= set(map(likeness, header))
+
     def locate(self, header: Sequence[str], site: str) -> dict[str, int]:
         """The position of each wanted column in a header: as spelled, or else in a spelling that is like it."""
         alike = [likeness(cell) for cell in header]
