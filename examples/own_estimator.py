@@ -29,3 +29,6 @@ class Bootstrap(dsgt_mpi.Estimator):
         weight = sum(length * self.weights(block) for block, length in enumerate(lengths))
         errors = (state["sums"] - weight[:, None, None] * average[:, None]) / count
         return np.einsum("abil,abjl->aijl", errors, errors) / self.draws
+
+    def freedom(self, count):
+        return 1 / (self.block / count + 1 / self.draws)

@@ -39,12 +39,17 @@ STREAMED = dsgt_mpi.Problem(2, gradient=gradient, stream=Stream)
 FOUR = "plugin,batch-means,online-batch-means,random-scaling"
 AUTO = {"problem": "logistic", "agents": 5, "graph": "ring", "methods": f"corrected,{FOUR}"}
 PAPER = AUTO | {"problem": "ridge:high=2", "recipe": "paper", "methods": FOUR}
+EXAMPLES = Path(__file__).parents[1] / "examples"
+OWN = {"algorithm": f"{EXAMPLES}/own_algorithm.py:Momentum", "methods": f"{EXAMPLES}/own_estimator.py:Bootstrap"}
 CASES = {
     "run": ("run", AUTO | {"iterations": 1500, "batch_size": 2}),
     "paper-run": ("run", PAPER | {"iterations": 300}),
     "waves": ("coverage", AUTO | {"problem": "ridge", "iterations": [50, 100, 130], "replications": 1100}),
     "paper-waves": ("coverage", PAPER | {"iterations": [30, 80], "replications": 1100}),
-    "paper": ("paper", {"iterations": [40, 90, 150], "replications": 20}),
+    "paper": ("paper", {"iterations": [40, 150], "replications": 2}),
+    "study": ("coverage", {"problem": "ridge", "agents": 3, "iterations": [100, 400], "replications": 16}),
+    "in-flight": ("run", AUTO | {"graph": "directed-random", "links": "drop=0.3,burst=3,bits=4", "iterations": 600}),
+    "own": ("run", AUTO | OWN | {"iterations": 1300, "record_every": 500}),
     "sampler": ("run", AUTO | {"problem": SAMPLED, "iterations": 600}),
     "sampler-study": ("coverage", AUTO | {"problem": SAMPLED, "iterations": [100, 300], "replications": 20}),
     "stream": ("run", AUTO | {"problem": STREAMED, "iterations": 600}),

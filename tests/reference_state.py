@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 import dsgt_mpi
-from dsgt_mpi.comm.world import leads
+from dsgt_mpi.comm.world import connect, leads
 
 FIXTURE = json.loads((Path(__file__).parent / "data/recursion.json").read_text())
 
@@ -25,9 +25,9 @@ def distances():
     job = dsgt_mpi.Run(
         problem=problem, graph=graph, recipe="paper", methods="plugin,batch-means", batches=FIXTURE["batches"], **steps
     )
-    result, (cohort,) = job.advance(k), job._cohorts
+    result, cohort = job.advance(k), job._cohort
     scatter, hessian = cohort.sums()
-    hosted = {"x": cohort.tracker.x[..., 0], "y": cohort.tracker.y[..., 0], "S": scatter[:, 0], "H": hessian[:, 0]}
+    hosted = {"x": cohort.recursion.x[..., 0], "S": scatter[:, 0], "H": hessian[:, 0]}
     regions = [result.region("batch-means", agent) for agent in range(5)]
     whole = {
         "weights": cohort.plan.weights.matrix.toarray(),
@@ -37,6 +37,12 @@ def distances():
     expected = {name: np.array(values) for name, values in FIXTURE["expected"].items()}
     found = {name: values - expected[name][cohort.feed.share.agents] for name, values in hosted.items()}
     found |= {name: values - expected[name] for name, values in whole.items()}
+    # The round that takes x_k to x_{k+1} forms y_k, so the state holds y_{k−1}.
+    state = cohort.recursion.variables
+    pieces = (state["y"][..., 0], (cohort.recursion.gradient - state["g_old"])[..., 0])
+    with connect() as world:
+        y, change = (np.concatenate(world.allgather(piece)) for piece in pieces)
+    found["y"] = whole["weights"] @ y + change - expected["y"]
     assert found.keys() == expected.keys()
     return {name: np.abs(difference).max() for name, difference in found.items()}
 

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from checkpoint_cases import CASES, call, gradient, sample
 from conftest import OPEN_MPI, assert_same_result, finish, spawn, start, wait_for
-from filelock import FileLock
 
 import dsgt_mpi
 from dsgt_mpi import InputError, Problem, StoppedError
+from dsgt_mpi.core import files
 from dsgt_mpi.studies import checkpoint
 
 KILLS = int(os.environ.get("DSGT_KILLS", "6"))
@@ -77,8 +77,10 @@ def test_a_finished_job_gives_its_result_again_without_work(tmp_path, case):
         ("run", {"iterations": 1600}, "iterations 1500, not 1600"),
         ("run", {"graph": "star"}, "another graph"),
         ("run", {"problem": "logistic:scale=2"}, "another problem"),
+        ("run", {"algorithm": "sgd"}, "algorithm tracking, not sgd"),
+        ("run", {"links": "drop=0.1"}, "links None, not drop=0.1"),
         ("run", {"methods": "corrected"}, "methods"),
-        ("paper", {"replications": 21}, "replications 20, not 21"),
+        ("paper", {"replications": 3}, "replications 2, not 3"),
         ("sampler", {"problem": Problem(2, gradient=np.add, sample=sample, solution=[2, 2])}, "another problem"),
         (
             "sampler-study",
@@ -116,7 +118,7 @@ def test_damage_is_refused_and_overwrites_nothing(stopped, name, damage):
     assert contents(path.parent) == saved
 
 
-@pytest.mark.parametrize(("edit", "message"), [({"iterations": 7}, "has been changed"), ({"format": 2}, "upgrade")])
+@pytest.mark.parametrize(("edit", "message"), [({"iterations": 7}, "has been changed"), ({"format": 99}, "upgrade")])
 def test_an_edited_manifest_is_refused(stopped, edit, message):
     folder = stopped("run")
     (folder / "checkpoint.json").write_text(json.dumps(manifest(folder) | edit))
@@ -132,7 +134,7 @@ def test_other_files_in_the_folder_stay(stopped, tmp_path):
 
 def test_two_jobs_cannot_share_a_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "LOCK_WAIT", 0)
-    with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another job"):
+    with files.lock(tmp_path / ".lock"), pytest.raises(InputError, match="another job"):
         call("run", checkpoint=tmp_path)
 
 

@@ -3,17 +3,25 @@ import re
 
 import pytest
 
+import dsgt_mpi
 from dsgt_mpi.cli import main
 
 
 @pytest.mark.parametrize("iterations", ["20", "5000"])
-def test_the_printed_setting_diverges_and_the_suggested_step_does_not(capsys, iterations):
-    setting = ["run", "--recipe", "paper", "--problem", "ridge", "--iterations", iterations]
-    assert main(setting) == 3
+def test_the_printed_setting_diverges_and_the_advice_works(capsys, tmp_path, iterations):
+    assert main(["run", "--recipe", "paper", "--iterations", iterations]) == 3
     out, error = capsys.readouterr()
     assert not out
     assert "diverged" in error
-    assert main([*setting, *re.search(r"(--step-a) (\S+),", error).groups()]) == 0
+    assert main(["run", "--recipe", "paper", *error.partition("try ")[2].split(), "--json", str(tmp_path / "out")]) == 0
+    result = dsgt_mpi.load(tmp_path / "out")
+    assert (abs(result.estimate - result.solution) < 4 * result.std_error).all()
+
+
+def test_a_paper_run_that_is_far_off_says_so_and_keeps_its_numbers():
+    result = dsgt_mpi.run(recipe="paper", step_a=0.0002)
+    assert result.verdict.startswith("Do not trust the plugin region")
+    assert not result.region().contains(result.solution)
 
 
 def test_divergence_on_ranks_is_one_message(dsgt):
@@ -40,7 +48,7 @@ def test_a_run_without_a_region_prints_none(capsys, tmp_path):
         ("run --methods bootstrap", "unknown method"),
         ("run --recipe paper --methods corrected", "no corrected estimate"),
         ("run --step-a 0.1", "chooses its own step"),
-        ("run --recipe paper --step-alpha 0.5", "strictly between 0.5 and 1"),
+        ("run --recipe paper --step-alpha=-1", "a number from 0"),
         ("run --start 1,2", r"start must have shape \(3,\)"),
         ("run --agents 100000 --graph ring --problem ridge:dim=500", "the limit is 8 GB"),
         ("coverage --replications 1000000000", "at most 50,000,000"),

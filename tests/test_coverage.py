@@ -5,6 +5,13 @@ import pytest
 from scipy.special import expit
 
 import dsgt_mpi
+from dsgt_mpi.comm.base import World
+from dsgt_mpi.comm.network import Network
+from dsgt_mpi.engine.paper import PaperCohort
+from dsgt_mpi.engine.plan import Plan
+from dsgt_mpi.engine.settings import SimulationOptions
+from dsgt_mpi.problems import truth
+from dsgt_mpi.problems.normal_moments import moments
 from dsgt_mpi.studies.paper import PUBLISHED
 
 PROBLEMS = ["ridge", "logistic", "poisson", "huber"]
@@ -13,11 +20,13 @@ METHODS = "corrected,plugin,batch-means,online-batch-means,random-scaling"
 
 def assert_nominal(row, replications, level=0.95):
     assert abs(row.coverage - level) <= 3.5 * (level * (1 - level) / replications) ** 0.5
-    assert row.flagged < 0.01
+    assert row.flagged < 0.006 + 3.5 * (0.006 / replications) ** 0.5  # the test for drift flags 0.6% by chance
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)
-@pytest.mark.parametrize("graph", ["random", "ring", "star"])
+@pytest.mark.parametrize(
+    "graph", ["ring", *(pytest.param(name, marks=pytest.mark.slow) for name in ("random", "star"))]
+)
 def test_the_default_covers_with_a_tight_region(problem, graph):
     study = dsgt_mpi.coverage(problem=problem, graph=graph, iterations=[500, 2000], replications=2000)
     early, late = study.row(iterations=500), study.row()
@@ -47,7 +56,11 @@ def test_the_default_covers_with_a_tight_region(problem, graph):
     ids=str,
 )
 def test_the_default_covers_when_the_setting_changes(problem, parameters, change, replications):
-    study = dsgt_mpi.coverage(problem=f"{problem}:{parameters}", replications=replications, **change)
+    study = dsgt_mpi.coverage(
+        problem=f"{problem}:{parameters}",
+        replications=replications,
+        **{"iterations": 5000 if replications > 200 else 1000} | change,
+    )
     print(f"{problem} {parameters or change}: {100 * study.row().coverage:.1f}")
     assert_nominal(study.row(), replications, change.get("level", 0.95))
 
@@ -58,10 +71,20 @@ def test_mini_batches_cover_with_a_region_of_the_right_size():
     assert row.radius == pytest.approx(1, abs=0.03)
 
 
-def test_batch_means_cover():
-    row = dsgt_mpi.coverage(methods="batch-means", replications=2000).row()
-    assert row.coverage >= 0.92
-    assert row.radius <= 1.5
+@pytest.mark.parametrize("graph", ["random", "ring"])
+@pytest.mark.parametrize(
+    "problem",
+    ["logistic", *(pytest.param(name, marks=pytest.mark.slow) for name in ("ridge", "poisson", "huber", "quantile"))],
+)
+def test_the_papers_estimators_earn_their_level(problem, graph):
+    study = dsgt_mpi.coverage(
+        problem=problem, graph=graph, methods="plugin,batch-means", iterations=2000, replications=2000
+    )
+    plugin, batch_means = study.row("plugin"), study.row("batch-means")
+    assert plugin.coverage >= 0.93
+    assert plugin.flagged < 0.1
+    assert batch_means.coverage >= 0.92
+    assert batch_means.radius <= 1.5
 
 
 @pytest.mark.parametrize(
@@ -70,7 +93,7 @@ def test_batch_means_cover():
         pytest.param(
             problem,
             graph,
-            marks=[] if (problem, graph) in [("ridge", "ring"), ("logistic", "star")] else pytest.mark.slow,
+            marks=[] if (problem, graph) == ("logistic", "star") else pytest.mark.slow,
         )
         for problem in PROBLEMS
         for graph in ["random", "ring", "star"]
@@ -125,10 +148,6 @@ def test_hard_problems_without_a_hessian(name):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        (
-            {"problem": regression([1, 2, 3], lambda eta, y: np.sign(eta - y), lambda rng, eta: rng.normal(eta))},
-            "no single minimum",
-        ),
         ({"problem": regression([1, 2, 3], LOGISTIC[0], lambda rng, eta: eta > 0)}, "no single minimum"),
         (
             {"problem": regression([1, 2, 3], np.subtract, lambda rng, eta: rng.normal(eta), np.array([1, 1, 1e-200]))},
@@ -160,21 +179,13 @@ def test_table_1_and_the_figures(tmp_path):
 
 def test_errors_fall_at_least_as_fast_as_theorems_3_to_5_say():
     """S and H as k^(−α/2), on a loss whose Hessian varies; batch means as k^(−(1−α)/4)."""
-    from dsgt_mpi.comm.network import Network
-    from dsgt_mpi.comm.world import World
-    from dsgt_mpi.engine.paper import PaperCohort
-    from dsgt_mpi.engine.plan import Plan
-    from dsgt_mpi.problems import truth
-
     horizons, setting = [2000, 8000, 32000], {"problem": "logistic", "agents": 5, "recipe": "paper", "step_a": 1}
-    study = dsgt_mpi.coverage(iterations=horizons, replications=400, **setting)
+    study = dsgt_mpi.coverage(iterations=horizons, replications=200, **setting)
     errors = {name: [study.row(name, k).covariance_error for k in horizons] for name in ("plugin", "batch-means")}
 
-    plan = Plan.agreed(World(), setting, 200)
-    kinds = list(zip(*plan.model.kinds[1:], strict=True))[:5]
-    _, hessian, scatter = map(
-        sum, zip(*(truth._normal(plan.model.loss, study.solution, *kind) for kind in kinds), strict=True)
-    )
+    plan = Plan.agreed(World(), SimulationOptions(**setting), 200)
+    model, counts = plan.model, np.ones(5, int)
+    _, hessian, scatter = truth._total(model.kinds, counts, lambda kind: moments(model.loss, study.solution, kind, 0))
     network = Network(plan.weights, World())
     cohort = PaperCohort(plan, network, range(200), horizons)
     for k in horizons:

@@ -5,13 +5,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from checkpoint_cases import call
 from conftest import assert_same_result, leaves
 
 import dsgt_mpi
 from dsgt_mpi.report import result
-from dsgt_mpi.studies import checkpoint
 
 SAMPLES = Path(__file__).parent / "formats"
 KINDS = ["run", "coverage", "sweep", "paper", "fit"]
@@ -27,13 +27,41 @@ def test_a_result_of_each_format_loads(tmp_path, version, kind):
     assert loaded.summary().startswith(loaded.verdict)
 
 
-@pytest.mark.parametrize("case", ["run", "paper-run"])
-@pytest.mark.parametrize("version", range(1, checkpoint.FORMAT + 1))
-def test_a_checkpoint_of_each_format_resumes(tmp_path, version, case):
-    folder = shutil.copytree(SAMPLES / f"checkpoint-{version}/{case}", tmp_path / "saves")
-    resumed = call(case, checkpoint=folder)
-    assert 0 < resumed.resumed_from < resumed.iterations
-    assert_same_result(resumed.to_dict(), call(case).to_dict())
+def resume(tmp_path, version, case):
+    resumed = call(case, checkpoint=shutil.copytree(SAMPLES / f"checkpoint-{version}/{case}", tmp_path / "saves"))
+    assert 0 < resumed.resumed_from < np.max(resumed.settings["iterations"])
+    return resumed
+
+
+@pytest.mark.parametrize("case", ["run", "paper-run", "study", "paper", "in-flight", "stream"])
+def test_a_checkpoint_of_format_2_resumes(tmp_path, case):
+    assert_same_result(resume(tmp_path, 2, case).to_dict(), call(case).to_dict())
+
+
+@pytest.mark.parametrize("case", ["stream", "paper-stream"])
+def test_a_stream_of_format_1_ends_where_an_unbroken_run_does(tmp_path, case):
+    resumed, whole = resume(tmp_path, 1, case), call(case)
+    np.testing.assert_allclose(resumed.estimate, whole.estimate, rtol=1e-9)
+    np.testing.assert_allclose(resumed.covariance, whole.covariance, rtol=1e-9 if "paper" in case else 0.05)
+
+
+@pytest.mark.parametrize("case", ["run", "sampler", "paper-run"])
+def test_a_run_of_format_1_goes_on_with_new_samples(tmp_path, case):
+    resumed, whole = resume(tmp_path, 1, case), call(case)
+    np.testing.assert_allclose(resumed.std_error, whole.std_error, rtol=0.3)
+    assert (np.abs(resumed.estimate - whole.estimate) < 4 * whole.std_error).all()
+    assert np.isfinite(resumed.trace.mean).all()
+
+
+@pytest.mark.parametrize("case", ["study", "paper"])
+def test_a_study_of_format_1_keeps_its_outcomes_and_goes_on(tmp_path, case):
+    with np.load(SAMPLES / f"checkpoint-1/{case}/save-1-rank-0.npz") as saved:
+        covered, estimate = saved["ledger.covered"][0, 0, 0], saved["ledger.estimate"][0, 0, 0]
+    resumed, whole = resume(tmp_path, 1, case), call(case)
+    assert resumed.rows[0].coverage == covered.mean()
+    np.testing.assert_array_equal(resumed.examples.estimate[0], estimate)
+    assert resumed.row().error == pytest.approx(whole.row().error, rel=0.6)
+    assert call(case, checkpoint=tmp_path / "saves").rows == resumed.rows  # now from format 2
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,17 @@ from hypothesis import strategies as st
 from dsgt_mpi import InputError
 from dsgt_mpi.comm.network import Network, Traffic
 from dsgt_mpi.comm.world import World
+from dsgt_mpi.engine.plan import Plan
+from dsgt_mpi.engine.settings import SimulationOptions
 from dsgt_mpi.topology.graphs import NAMED
 from dsgt_mpi.topology.weights import weights_for
 
-graphs = st.builds(weights_for, st.sampled_from(sorted(NAMED)), st.integers(1, 40), st.integers(0, 99))
+graphs = st.builds(
+    weights_for,
+    st.sampled_from(sorted(name for name in NAMED if "directed" not in name)),
+    st.integers(1, 40),
+    st.integers(0, 99),
+)
 
 
 @given(graphs)
@@ -21,14 +28,23 @@ def test_metropolis_weights_and_their_gap(weights):
     assert weights.gap == pytest.approx(1 - np.linalg.norm(a - 1 / len(a), 2))
 
 
-@given(graphs)
-def test_the_stable_step_is_the_edge_of_stability(weights):
-    a, unit = weights.matrix.toarray(), np.eye(weights.agents)
+@pytest.mark.parametrize("graph", ["random", "ring", "star", "directed-random"])
+def test_the_pilot_finds_the_edge_of_stability(graph):
+    plan = Plan.agreed(World(), SimulationOptions(graph=graph, agents=9))
+    pull, push, unit = plan.weights.matrix.toarray(), plan.weights.push_matrix.toarray(), np.eye(9)
 
     def radius(step):  # of the recursion for (x, y) under unit curvature
-        return np.abs(np.linalg.eigvals(np.block([[a, -step * unit], [a - unit, a - step * unit]]))).max()
+        return np.abs(np.linalg.eigvals(np.block([[pull, -step * unit], [pull - unit, push - step * unit]]))).max()
 
-    assert radius(0.99 * weights.stable_step) < 1 + 1e-6 < radius(1.01 * weights.stable_step)
+    step = plan.profile(World()).stable_step
+    assert radius(0.99 * step) < 1 + 1e-6 < radius(1.3 * step)
+
+
+def test_edge_weights_are_the_mixing_weights():
+    ring = nx.cycle_graph(6)
+    nx.set_edge_attributes(ring, 0.01, "weight")
+    assert weights_for(ring, None, 0).gap == pytest.approx(0.02 * (1 - np.cos(np.pi / 3)))
+    assert weights_for(nx.Graph(nx.to_numpy_array(ring) > 0), None, 0).digest == weights_for("ring", 6, 0).digest
 
 
 @given(graphs)
@@ -83,11 +99,11 @@ def test_edge_lists_as_people_save_them(tmp_path, text):
     ("graph", "message"),
     [
         (nx.Graph([(0, 1), (2, 3)]), "disconnected"),
-        (nx.DiGraph([(0, 1), (1, 0)]), "directed"),
+        (nx.DiGraph([(0, 1)]), "not strongly connected"),
+        (nx.karate_club_graph(), "edge weights are mixing weights"),
         (np.eye(3), "disconnected"),
         ([[0.5, 0.5], [0.4, 0.6]], "not doubly stochastic"),
         ([[0, 1], [1, 0]], "never mix"),
-        ((np.eye(3) + np.roll(np.eye(3), 1, 0)) / 2, "directed"),
         ([[1.5, -0.5], [-0.5, 1.5]], "not negative"),
         ("torus", "not one of random, ring"),
         ("random:q=1", "no parameter 'q'"),

@@ -58,9 +58,6 @@ class Estimator:
     Treat each agent and lane on its own, and keep all that changes in the state.
     """
 
-    freedom: float | None = None
-    """The covariance's degrees of freedom, for Hotelling's cut-off. None gives the χ² cut-off."""
-
     def start(self, x: Array) -> State:
         """Arrays of shape (agent, …, lane), by name, for iterates like x (agent, d, lane). Checkpoints save them."""
         return {}
@@ -72,6 +69,10 @@ class Estimator:
         """Of the ``average`` (agent, d, lane) of ``count`` iterates, as (agent, d, d, lane). Changes no state."""
         raise InputError(f"{type(self).__name__} needs a method covariance(state, average, count)")
 
+    def freedom(self, count: int) -> float | None:
+        """The covariance's degrees of freedom, for Hotelling's cut-off. None gives the χ² cut-off."""
+        return None
+
     def estimate(self, state: State, evidence: Evidence) -> Estimate:
         agents, lanes, dim = evidence.average.shape
         covariance = np.asarray(self.covariance(state, evidence.average.mT, evidence.iterates))
@@ -80,7 +81,8 @@ class Estimator:
             f"{type(self).__name__}.covariance gave the shape {covariance.shape}, "
             f"not (agent, d, d, lane) = {(agents, dim, dim, lanes)}",
         )
-        distribution = Distribution() if self.freedom is None else Distribution("hotelling", self.freedom)
+        freedom = self.freedom(evidence.iterates)
+        distribution = Distribution() if freedom is None else Distribution("hotelling", freedom)
         # The window is unknown. It is taken to be long enough, but finite, since such a covariance is noisy.
         return Estimate(evidence.average, by_lane(covariance), distribution, window=evidence.iterates)
 
