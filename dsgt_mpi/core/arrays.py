@@ -28,7 +28,14 @@ Words3 = Annotated[NDArray[np.uint64], np.uint64, 3]
 def aligned(*shape: int, boundary: int = 64) -> Array:
     """An empty array that starts on a cache line. Vector loads that straddle two lines take twice as long."""
     spare = np.empty(math.prod(shape) + boundary // 4)
-    return np.ndarray(shape, buffer=spare, offset=-spare.ctypes.data % boundary)
+    return np.ndarray(shape, buffer=spare, offset=-spare.__array_interface__["data"][0] % boundary)
+
+
+def zeros(*shape: int) -> Array:
+    """As `aligned`, and filled with 0."""
+    array = aligned(*shape)
+    array.fill(0)
+    return array
 
 
 def by_lane(array: Array) -> Array:

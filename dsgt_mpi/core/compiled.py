@@ -24,9 +24,9 @@ _loading = threading.RLock()
 class Kernel:
     """A function that is compiled, or loaded from disk, when Python or another kernel first needs it."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], allocates: bool = True) -> None:
         update_wrapper(self, function)
-        self.function = function
+        self.function, self.allocates = function, allocates
         self.dispatcher: Any = None
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
@@ -39,7 +39,7 @@ class Kernel:
         hints = get_type_hints(self.function, include_extras=True)
         signature = tuple(numba.typeof(_example(hint)) for name, hint in hints.items() if name != "return")
         with _caching_in(folder):
-            dispatcher = _jit(self.function, cache=True)
+            dispatcher = _jit(self.function, cache=True, _nrt=self.allocates)
         with suppress(OSError):  # on a full disk, the compiled code serves this process alone
             dispatcher.compile(signature)
         dispatcher.disable_compile()
@@ -59,9 +59,20 @@ def kernel(function: F) -> F:
     return cast(F, _kernels[-1])
 
 
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates nothing. Neither it nor the kernels that it calls then count references to its arrays."""
+    _kernels.append(Kernel(function, allocates=False))
+    return cast(F, _kernels[-1])
+
+
 def inline(function: F, **more: Any) -> F:
     """A part of a kernel. It allocates nothing, and so need not count references to arrays."""
     return _jit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **more)(function)
+
+
+def expanded(function: F) -> F:
+    """A large part of a kernel, written out in its caller before compiling, so that it is not compiled twice."""
+    return _jit(inline="always")(function)
 
 
 def reordered(function: F) -> F:

@@ -1,48 +1,24 @@
 """Compiled sums of outer products, from values (sample, agent, d, lane) into totals (agent, d, d, lane).
 
-As in BLAS, a panel of samples is copied to where it stays in cache. Its products are then formed in blocks of 3 × 3
-vectors, since nine running sums keep the processor busy and fit its registers. Only the lower half is formed.
+As in BLAS, a panel of samples is copied to where it stays in cache. The lower half of its products is then formed
+block by block.
 ``roots`` (sample, agent, lane) holds the square roots of the samples' weights, or is empty if they have none.
 """
 
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4
+from dsgt_mpi.core.blocks import BLOCK, Row, plus_outer, zero_block
 from dsgt_mpi.core.compiled import inline, kernel, scratch
-from dsgt_mpi.core.vectors import WIDTH, Vector, load, repeat, spread, store
+from dsgt_mpi.core.vectors import WIDTH, load, repeat, spread, store
 
-BLOCK = 3
 PANEL = 64
 """Samples in a panel: enough to spread the cost of reading and writing the totals."""
-
-Row = tuple[Vector, Vector, Vector]
-Block = tuple[Row, Row, Row]
-
-
-@inline
-def _zero_block() -> Block:
-    row = repeat(0.0), repeat(0.0), repeat(0.0)
-    return row, row, row
 
 
 @inline
 def _row(flat: Array1, first: int, step: int) -> Row:
     return load(flat, (first,)), load(flat, (first + step,)), load(flat, (first + 2 * step,))
-
-
-@inline
-def _plus_multiple(total: Row, factor: Vector, row: Row) -> Row:
-    return total[0] + factor * row[0], total[1] + factor * row[1], total[2] + factor * row[2]
-
-
-@inline
-def _plus_outer(block: Block, left: Row, right: Row) -> Block:
-    first, second, third = block
-    return (
-        _plus_multiple(first, left[0], right),
-        _plus_multiple(second, left[1], right),
-        _plus_multiple(third, left[2], right),
-    )
 
 
 @kernel
@@ -53,13 +29,13 @@ def in_one_block(total: Array4, values: Array4, weights: Array3) -> None:
     for start in range(0, count, PANEL // 4):  # the processor can fetch this many distant rows ahead
         for a in range(agents):
             for lane in range(0, lanes, WIDTH):
-                block = _zero_block()
+                block = zero_block()
                 for s in range(start, min(start + PANEL // 4, count)):
                     left = right = _row(flat, (s * agents + a) * BLOCK * lanes + lane, lanes)
                     if weights.size:
                         weight = load(weights, (s, a, lane))
                         left = weight * right[0], weight * right[1], weight * right[2]
-                    block = _plus_outer(block, left, right)
+                    block = plus_outer(block, left, right)
                 for i in range(BLOCK):
                     for j in range(BLOCK):
                         store(total, (a, i, j, lane), load(total, (a, i, j, lane)) + block[max(i, j)][min(i, j)])
@@ -78,10 +54,10 @@ def side_by_side(total: Array4, values: Array4, roots: Array3) -> None:
             _gather(values, roots, start, length, first, flat.reshape(PANEL, padded, WIDTH))
             for i in range(0, dim, BLOCK):
                 for j in range(0, i + 1, BLOCK):
-                    block = _zero_block()
+                    block = zero_block()
                     for s in range(length):
                         left, right = (s * padded + i) * WIDTH, (s * padded + j) * WIDTH
-                        block = _plus_outer(block, _row(flat, left, WIDTH), _row(flat, right, WIDTH))
+                        block = plus_outer(block, _row(flat, left, WIDTH), _row(flat, right, WIDTH))
                     for k in range(BLOCK):
                         for m in range(BLOCK):
                             store(sums, (i + k, j + m, 0), block[k][m])
@@ -152,11 +128,11 @@ def one_by_one(total: Array4, values: Array4, roots: Array3) -> None:
 @inline
 def _add_wide_block(panel: Array1, length: int, i: int, j: int, sums: Array2) -> None:
     """Add to the three rows of ``sums`` from row i on, in the three vectors from column j on."""
-    block, padded = _zero_block(), len(sums)
+    block, padded = zero_block(), len(sums)
     for s in range(length):
         at = s * padded + i
         left = spread(panel, (at,)), spread(panel, (at + 1,)), spread(panel, (at + 2,))
-        block = _plus_outer(block, left, _row(panel, s * padded + j, WIDTH))
+        block = plus_outer(block, left, _row(panel, s * padded + j, WIDTH))
     for k in range(BLOCK):
         for m in range(BLOCK):
             store(sums, (i + k, j + m * WIDTH), load(sums, (i + k, j + m * WIDTH)) + block[k][m])

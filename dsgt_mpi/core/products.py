@@ -1,10 +1,10 @@
-"""Dot products and sums of outer products, for arrays of shape (sample, agent, d, lane)."""
+"""Sums of outer products, for arrays of shape (sample, agent, d, lane)."""
 
 import numpy as np
 
 from dsgt_mpi.core import outer_products
-from dsgt_mpi.core.arrays import Array, Array1, Array4
-from dsgt_mpi.core.compiled import reordered
+from dsgt_mpi.core.arrays import Array
+from dsgt_mpi.core.blocks import BLOCK
 from dsgt_mpi.core.linalg import gram
 from dsgt_mpi.core.vectors import WIDTH
 
@@ -16,32 +16,10 @@ BLAS_DIM = 256
 _UNWEIGHTED = np.empty((0, 0, 0))
 
 
-@reordered
-def lane_dots(left: Array4, at: tuple[int, int], right: Array4, to: tuple[int, int], out: Array1, lanes: int) -> None:
-    """The dot product of left[at] and right[to], both (d, lane), in each lane."""
-    (a, b), (c, e), dim = at, to, left.shape[2]
-    if lanes == 1:
-        total = 0.0
-        for j in range(dim):
-            total += left[a, b, j, 0] * right[c, e, j, 0]
-        out[0] = total
-        return
-    odd = dim % 4
-    for j in range(odd):
-        for lane in range(lanes):
-            out[lane] = (out[lane] if j else 0.0) + left[a, b, j, lane] * right[c, e, j, lane]
-    for j in range(odd, dim, 4):  # four terms for each load and store of the sum
-        for lane in range(lanes):
-            total = out[lane] if j else 0.0
-            for k in range(4):
-                total += left[a, b, j + k, lane] * right[c, e, j + k, lane]
-            out[lane] = total
-
-
 def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridge: float = 0.0) -> None:
     """total (agent, d, d, lane) += Σ weight · value valueᵀ + ridge · I, with weights (sample, agent, lane) ≥ 0."""
     _, agents, dim, lanes = values.shape
-    if dim == outer_products.BLOCK and lanes % WIDTH == 0:
+    if dim == BLOCK and lanes % WIDTH == 0:
         outer_products.in_one_block(total, values, weights)
     elif dim <= (MANY_LANES_DIM if lanes >= WIDTH else FEW_LANES_DIM):
         outer_products.side_by_side(total, values, np.sqrt(weights))

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.comm.network import Network
-from dsgt_mpi.core.arrays import Array2, Indices
+from dsgt_mpi.core.arrays import Array1, Array2, Indices
+from dsgt_mpi.core.blocks import Row, plus_multiple, zero_row
 from dsgt_mpi.core.compiled import inline, kernel
+from dsgt_mpi.core.vectors import WIDTH, load, spread, store
 from dsgt_mpi.engine.outline import MEAN
-
-NARROW = 16
-"""Rows of fewer numbers than this do not fill two vectors, and are added up in registers."""
 
 
 class Mixing(NamedTuple):
@@ -64,21 +63,31 @@ def _mix_narrow(mixing: Mixing, kind: int, values: Array2, offset: int, out: Arr
 
 @inline
 def _mix_wide(mixing: Mixing, kind: int, values: Array2, offset: int, out: Array2) -> None:
-    """Four neighbours for each load and store of the sum. Past the last neighbour, the weights are 0."""
+    """Six vectors of columns at a time: enough sums to keep the processor busy, and few enough for all agents' values
+    in them to stay in cache. At the end of a row, the last vectors overlap."""
     starts, rows, weights = mixing
-    start, width = np.uintp(offset), np.uintp(out.shape[1])
-    for i in range(len(out)):
-        last = starts[i + 1] - 1
-        for e in range(starts[i], last + 1, 4):
-            p, q, r, s = rows[e], rows[min(e + 1, last)], rows[min(e + 2, last)], rows[min(e + 3, last)]
-            wp = weights[kind, e]
-            wq = weights[kind, e + 1] if e + 1 <= last else 0.0
-            wr = weights[kind, e + 2] if e + 2 <= last else 0.0
-            ws = weights[kind, e + 3] if e + 3 <= last else 0.0
-            begun = e > starts[i]
-            for c in range(width):
-                total = (out[i, c] if begun else 0.0) + wp * values[p, start + c] + wq * values[q, start + c]
-                out[i, c] = total + wr * values[r, start + c] + ws * values[s, start + c]
+    last = out.shape[1] - WIDTH
+    for first in range(0, last + WIDTH, 6 * WIDTH):
+        left, right = _three_columns(first, last), _three_columns(first + 3 * WIDTH, last)
+        for i in range(len(out)):
+            left_sums = right_sums = zero_row()
+            for e in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+                weight, row = spread(weights, (kind, e)), values[np.uintp(rows[e])]
+                left_sums = plus_multiple(left_sums, weight, _load_three(row, offset, left))
+                right_sums = plus_multiple(right_sums, weight, _load_three(row, offset, right))
+            for k in range(3):
+                store(out, (i, left[k]), left_sums[k])
+                store(out, (i, right[k]), right_sums[k])
+
+
+@inline
+def _three_columns(first: int, last: int) -> tuple[int, int, int]:
+    return min(first, last), min(first + WIDTH, last), min(first + 2 * WIDTH, last)
+
+
+@inline
+def _load_three(row: Array1, offset: int, columns: tuple[int, int, int]) -> Row:
+    return load(row, (offset + columns[0],)), load(row, (offset + columns[1],)), load(row, (offset + columns[2],))
 
 
 @kernel
@@ -86,7 +95,7 @@ def mix(mixing: Mixing, kind: int, values: Array2, offset: int, out: Array2) -> 
     """out_i = Σ_j a_ij values_j, for the columns of ``values`` from ``offset`` on."""
     if kind == MEAN:
         take_mean(values, out)
-    elif out.shape[1] < NARROW:
+    elif out.shape[1] < WIDTH:
         _mix_narrow(mixing, kind, values, offset, out)
     else:
         _mix_wide(mixing, kind, values, offset, out)

@@ -6,14 +6,14 @@ import numpy as np
 
 from dsgt_mpi.comm.consensus import Consensus
 from dsgt_mpi.comm.network import Network
-from dsgt_mpi.core.arrays import Array, Array3, Array4, by_lane
-from dsgt_mpi.core.compiled import kernel
+from dsgt_mpi.core.arrays import Array, aligned, by_lane, zeros
 from dsgt_mpi.core.errors import InputError
 from dsgt_mpi.core.linalg import apply, invert, sandwich
 from dsgt_mpi.core.products import add_products
 from dsgt_mpi.core.stateful import State
 from dsgt_mpi.engine.cohort import Cohort, Report
 from dsgt_mpi.engine.divergence import EARLY, Yardstick
+from dsgt_mpi.engine.loop import Record
 from dsgt_mpi.engine.outline import MEAN
 from dsgt_mpi.engine.plan import Plan
 from dsgt_mpi.engine.verdict import Signs
@@ -26,17 +26,6 @@ FORGOTTEN = 1e-14
 """What is left of a disagreement that counts as gone: rounding."""
 
 
-@kernel
-def _to_changes(gradients: Array4, before: Array3, total: Array3) -> None:
-    """Add the gradients (round, agent, d, lane) to ``total``, and replace each by its change from the one before."""
-    flat, before, total = gradients.reshape(len(gradients), -1), before.ravel(), total.ravel()
-    for t in range(len(flat)):
-        for c in range(len(total)):
-            g = flat[t, c]
-            total[c] += g
-            flat[t, c], before[c] = g - before[c], g
-
-
 class PaperCohort(Cohort):
     """With Δ = g − g_old, the terms of (36) are ½ ΔΔᵀ + ½ (g gᵀ − g_old g_oldᵀ), so agents add up ΔΔᵀ.
 
@@ -47,8 +36,8 @@ class PaperCohort(Cohort):
     def __init__(self, plan: Plan, network: Network, lanes: range, horizons: list[int]) -> None:
         super().__init__(plan, network, lanes, horizons)
         agents, dim, _ = self.recursion.shape
-        self.scatter, self.hessian = np.zeros((2, agents, dim, dim, len(lanes)))
-        self.gradient_sum = np.zeros(self.recursion.shape)
+        self.scatter, self.hessian = zeros(2, agents, dim, dim, len(lanes))
+        self.gradient_sum = zeros(*self.recursion.shape)
         self.yardstick = Yardstick(plan, self.feed)
         self.mixed_rounds = _rounds_to_forget(plan) if "plugin" in plan.methods else 0
 
@@ -84,13 +73,14 @@ class PaperCohort(Cohort):
         if done < EARLY:
             stop = min(stop, EARLY)
 
-        first, before = (done + 1) * plan.batch_size, recursion.gradient.copy()
+        first, steps = (done + 1) * plan.batch_size, plan.step(done, stop - done)
         samples = self._draw(network, first, stop - done)
-        path = recursion.advance(network, samples, first, done, plan.step(done, stop - done))
-        with self.feed.guard(network.world):
-            if done < EARLY:
+        run = self._run_and_record if recursion.program and self.feed.loss else self._run_and_repeat
+        path, changes = run(network, samples, first, steps)
+        add_products(self.scatter, changes)
+        if done < EARLY:
+            with self.feed.guard(network.world):
                 self.yardstick.add(samples, first)
-            self._add_to_sums(samples, path[1:], first, before)
         self._observe(path[:-1])
 
     def _start(self, network: Network) -> None:
@@ -100,12 +90,28 @@ class PaperCohort(Cohort):
         self.recursion.start(self.recursion.x, self.plan.step(0, 1)[0])
         self.scatter -= self._last_product()
 
-    def _add_to_sums(self, samples: Samples, points: Array, first: int, before: Array) -> None:
-        gradients = self.feed.gradients(samples, points, first, self.hessian)
+    def _run_and_record(self, network: Network, samples: Samples, first: int, steps: Array) -> tuple[Array, Array]:
+        """Advance, and add to the sums of gradients and Hessians. Returns the iterates, and each round's Δ."""
+        (features, responses), recursion, loss = samples, self.recursion, self.feed.loss
+        assert loss is not None
+        changes, curvatures = aligned(len(steps), *recursion.shape), aligned(*responses.shape)
+        last = aligned(*recursion.shape)
+        last[...] = recursion.gradient
+        record = Record(changes.reshape(len(steps), -1), curvatures, last.ravel(), self.gradient_sum.ravel())
+        path = recursion.advance(network, samples, first, self.iterations, steps, record)
+        add_products(self.hessian, features, curvatures, loss.penalty * len(features))
+        return path, changes
+
+    def _run_and_repeat(self, network: Network, samples: Samples, first: int, steps: Array) -> tuple[Array, Array]:
+        """The same where the loop records nothing, by taking the gradients again."""
+        before = self.recursion.gradient[None].copy()
+        path = self.recursion.advance(network, samples, first, self.iterations, steps)
+        with self.feed.guard(network.world):
+            gradients = self.feed.gradients(samples, path[1:], first, self.hessian)
         if self.plan.batch_size > 1:
-            gradients = gradients.reshape(len(points), -1, *before.shape).mean(axis=1)
-        _to_changes(gradients, before, self.gradient_sum)
-        add_products(self.scatter, gradients)
+            gradients = gradients.reshape(len(steps), -1, *self.recursion.shape).mean(axis=1)
+        self.gradient_sum += gradients.sum(axis=0)
+        return path, np.diff(gradients, axis=0, prepend=before)
 
     def _mix_sums(self, network: Network) -> None:
         last = self._last_product()

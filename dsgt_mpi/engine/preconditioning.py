@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4
+from dsgt_mpi.core.blocks import BLOCK, Row, plus_outer, zero_block
 from dsgt_mpi.core.compiled import inline, kernel, reordered
-from dsgt_mpi.core.products import lane_dots
+from dsgt_mpi.core.vectors import WIDTH, load, store
 
 BLAS_DIM = 8
 """From here on, BLAS multiplies a single lane's gradients faster than a plain loop."""
@@ -24,12 +25,37 @@ class Preconditioner(NamedTuple):
 
 
 @inline
-def _multiply(matrix: Array4, gradient: Array4, out: Array3, row: Array1, lanes: int) -> None:
-    for i in range(out.shape[1]):
-        for a in range(len(out)):
-            lane_dots(matrix, (0, i), gradient, (0, a), row, lanes)
-            for lane in range(lanes):
-                out[a, i, lane] = row[lane]
+def _multiply_in_vectors(matrix: Array4, gradient: Array4, out: Array3) -> None:
+    """For a vector of lanes, three rows of P by three agents at a time. At each edge the last ones overlap."""
+    agents, dim, lanes = out.shape
+    for first_lane in range(0, lanes, WIDTH):
+        lane = min(first_lane, lanes - WIDTH)
+        for i in range(0, dim, BLOCK):
+            rows = i, min(i + 1, dim - 1), min(i + 2, dim - 1)
+            for a in range(0, agents, BLOCK):
+                some, block = (a, min(a + 1, agents - 1), min(a + 2, agents - 1)), zero_block()
+                for j in range(dim):
+                    block = plus_outer(block, _three(gradient, some, j, lane), _three(matrix, rows, j, lane))
+                for k in range(BLOCK):
+                    for m in range(BLOCK):
+                        store(out, (some[k], rows[m], lane), block[k][m])
+
+
+@inline
+def _three(array: Array4, at: tuple[int, int, int], j: int, lane: int) -> Row:
+    return load(array, (0, at[0], j, lane)), load(array, (0, at[1], j, lane)), load(array, (0, at[2], j, lane))
+
+
+@inline
+def _multiply_one_by_one(matrix: Array4, gradient: Array4, out: Array3) -> None:
+    agents, dim, lanes = out.shape
+    for lane in range(lanes):
+        for a in range(agents):
+            for i in range(dim):
+                total = 0.0
+                for j in range(dim):
+                    total += matrix[0, i, j, lane] * gradient[0, a, j, lane]
+                out[a, i, lane] = total
 
 
 @reordered
@@ -59,12 +85,13 @@ def precondition(preconditioner: Preconditioner, step: float, gradient: Array4, 
     """From ``gradient`` (1, agent, d, lane) to ``out`` (agent, d, lane). ``spare`` has a number for each lane."""
     agents, dim, lanes = out.shape
     matrix = preconditioner.matrix
-    if lanes == 1 and gradient.shape[3] == 1:  # a constant, so that the loops over lanes compile away
-        if dim < BLAS_DIM:
-            _multiply(matrix, gradient, out, spare, 1)
-        else:
-            np.dot(gradient.reshape(agents, dim), matrix.reshape(dim, dim).T, out.reshape(agents, dim))
+    if lanes >= WIDTH:
+        _multiply_in_vectors(matrix, gradient, out)
+    elif lanes == 1 and dim >= BLAS_DIM:
+        np.dot(gradient.reshape(agents, dim), matrix.reshape(dim, dim).T, out.reshape(agents, dim))
+    else:
+        _multiply_one_by_one(matrix, gradient, out)
+    if lanes == 1:  # a constant, so that the loops over lanes compile away
         _shorten(preconditioner, step, out, spare, 1)
     else:
-        _multiply(matrix, gradient, out, spare, lanes)
         _shorten(preconditioner, step, out, spare, lanes)

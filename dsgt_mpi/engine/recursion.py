@@ -108,8 +108,19 @@ class Recursion(Stateful):
         self.variables = {name: values.copy() for name, values in part("algorithm", state).items()}
         super().restore(state)
 
-    def advance(self, network: Network, samples: Samples, first_sample: int, first_round: int, steps: Array) -> Array:
-        """One round for each step size. Returns the iterates as (1 + round, agent, d, lane), the old one first."""
+    def advance(
+        self,
+        network: Network,
+        samples: Samples,
+        first_sample: int,
+        first_round: int,
+        steps: Array,
+        record: loop.Record = loop.NO_RECORD,
+    ) -> Array:
+        """One round for each step size. Returns the iterates as (1 + round, agent, d, lane), the old one first.
+
+        Only a compiled algorithm on a compiled loss can fill a ``record``.
+        """
         path, size = aligned(len(steps) + 1, *self.shape), self.feed.share.batch_size
         path[0] = self.x
         at_once = len(steps) if self.protocol.perfect else self.delivery.rounds_at_once
@@ -119,7 +130,10 @@ class Recursion(Stateful):
             timetable = None if self.protocol.perfect else self.delivery.timetable(network, k, stop - start)
             piece = path[start : stop + 1]
             if self.program:
-                self._run_compiled(network, timetable, some, first_sample + start * size, steps[start:stop], piece)
+                rest = record._replace(changes=record.changes[start:], curvatures=record.curvatures[start * size :])
+                self._run_compiled(
+                    network, timetable, some, first_sample + start * size, steps[start:stop], piece, rest
+                )
             else:
                 self._run_in_numpy(network, timetable, some, first_sample + start * size, steps[start:stop], piece, k)
         return path
@@ -158,16 +172,19 @@ class Recursion(Stateful):
         first_sample: int,
         steps: Array,
         path: Array,
+        record: loop.Record,
     ) -> None:
         assert self.program is not None
         feed, table, names, kinds = self.feed, self.memory.table, self.protocol.outline.names, self.program.kinds
         for slot, name in enumerate(names):
             table[slot] = self.variables[name]
         if feed.loss:
-            chunk = loop.Chunk(steps, feed.loss, samples[0], samples[1], 0, path)
+            chunk = loop.Chunk(steps, feed.loss, samples[0], samples[1], 0, path, record)
         else:
             evaluate = feed.in_loop(samples, path, first_sample, self.memory.batch, network.world)
-            chunk = loop.Chunk(steps, Loss(0, 0.0, 0.0), np.empty((0,) * 4), np.empty((0,) * 3), id(evaluate), path)
+            chunk = loop.Chunk(
+                steps, Loss(0, 0.0, 0.0), np.empty((0,) * 4), np.empty((0,) * 3), id(evaluate), path, record
+            )
 
         buffer, channel = network.channel(len(kinds) * table[0, 0].size)
         exchange = id(channel.exchange) if channel else 0
@@ -178,7 +195,8 @@ class Recursion(Stateful):
         else:
             treated = np.array([self.protocol.treated_as(kind) for kind in kinds])
             buffer = buffer.reshape(len(buffer), len(kinds), *self.shape[1:])
-            loop.over_imperfect_links(*common, self.delivery.links, timetable, treated, buffer, exchange)
+            heard = aligned(len(buffer), *self.shape[1:])
+            loop.over_imperfect_links(*common, self.delivery.links, timetable, treated, buffer, heard, exchange)
             rounds = timetable.first_round + np.arange(len(steps))
             self.talking_rounds += np.count_nonzero(rounds % self.protocol.faults.period == 0)
         for kind in kinds:

@@ -5,7 +5,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4
-from dsgt_mpi.core.compiled import inline, kernel, reordered, scratch
+from dsgt_mpi.core.compiled import expanded, inline, kernel, reordered, scratch
 from dsgt_mpi.core.vectors import WIDTH, load, repeat, store
 from dsgt_mpi.problems import losses
 from dsgt_mpi.problems.exponential import exp
@@ -107,7 +107,7 @@ def _chain(slopes: Array1, w: Array3, penalty: float, x: Array3, gradient: Array
                 gradient[a, j, lane] = slope * w[a, j, lane] + penalty * x[a, j, lane]
 
 
-@inline
+@expanded
 def _differentiate(
     loss: Loss, w: Array4, y: Array2, x: Array4, gradients: Array4, curvatures: Array2, spare: Array2, together: int
 ) -> None:

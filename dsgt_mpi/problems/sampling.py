@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Indices, Words1, Words3
-from dsgt_mpi.core.compiled import inline, kernel, scratch
+from dsgt_mpi.core.compiled import expanded, inline, kernel, scratch
 from dsgt_mpi.core.vectors import WIDTH, load, repeat, spread, store
 from dsgt_mpi.problems.derivatives import BINOMIAL, HUBER, POISSON, QUANTILE, Loss
 from dsgt_mpi.problems.exponential import normal_cdf
@@ -125,7 +125,7 @@ def draw(
             _draw_tile(tile, scheme, population, streams, latent, features, flat_responses, bank, z, eta, noise)
 
 
-@inline
+@expanded
 def _draw_tile(
     tile: Tile,
     scheme: Scheme,
