@@ -38,8 +38,10 @@ def compare(
     with pool.world.together():
         for site, rows in zip(prepared.sites, sites, strict=True):
             found: list[Effect | str] = [TOO_SMALL] * len(chosen)
-            if prepared.guard.allows(site):
-                found = _alone(site.name, rows, prepared.terms, chosen, pool.local(), options, method)
+            allowed = prepared.guard.allows(site, chosen)
+            if allowed.any():
+                estimates = _alone(site.name, rows, prepared.terms, chosen, pool.local(), options, method)
+                found = [answer if shown else TOO_SMALL for answer, shown in zip(estimates, allowed, strict=True)]
             own.append((site.name, found))
     everyone = [site for rank in pool.world.allgather(own) for site in rank]
 

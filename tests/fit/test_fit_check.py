@@ -83,3 +83,10 @@ def test_a_site_checks_its_own_file_alone():
         fit("y ~ g", site, alone=True, min_cell=30)
     with pytest.raises(InputError, match="some combination"):
         fit("y ~ x + z", site.assign(z=site.x.mask(site.index < 1, 5)), alone=True)
+
+
+def test_a_sites_own_estimate_is_withheld_only_if_that_term_rests_on_a_few():
+    sites = [site.assign(t=np.resize([0, 1], 40), flag=1 * (site.index < 10)) for site in simulate(sizes=[40] * 3)]
+    sites[0]["flag"] = 1 * (sites[0].index < 2)
+    result = fit("y ~ t + flag", [*sites, sites[1][:2].copy()], by_site=["t", "flag"])
+    assert [list(term.left_out) for term in result.by_site] == [["site 3"], ["site 0", "site 3"]]

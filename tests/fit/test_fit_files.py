@@ -227,8 +227,8 @@ def test_value_labels_and_missing_codes(tmp_path, ending):
     import pyreadstat
 
     (rows,) = simulate(sizes=[90])
-    coded = rows.assign(g=rows.g.map({"a": 2, "b": 1, "c": 3}), x=rows.x.astype(object))
-    labels = {"g": {1: "low", 2: "high", 3: "refused"}, "ward": {0: "lowest"}}
+    coded = rows.assign(g=rows.g.map({"a": 2, "b": 1, "c": 99}), x=rows.x.astype(object))
+    labels = {"g": {1: "low", 2: "high", 99: "refused"}, "ward": {0: "lowest"}}
     path = tmp_path / f"site.{ending}"
     coded.loc[:4, "x"] = "a" if ending == "dta" else -9.0
     if ending == "dta":
@@ -236,7 +236,7 @@ def test_value_labels_and_missing_codes(tmp_path, ending):
     else:
         pyreadstat.write_sav(coded.astype(float), path, variable_value_labels=labels, missing_ranges={"x": [-9]})
     expected = rows[5:].assign(g=pd.Categorical(rows.g[5:].map({"a": "high", "b": "low"}), ["low", "high"]))
-    for mark in ("refused", 3):
+    for mark in ("refused", 99):
         assert_pooled(fit("y ~ x + g + ward", path, na=mark), pooled("y ~ x + g + ward", [expected]))
 
 

@@ -90,7 +90,10 @@ def test_labels_are_counted_and_pooled_without_being_sent(own):
 def test_a_cell_of_one_or_two_is_found_however_the_columns_are_mixed(seed, outside, inside):
     rng = np.random.default_rng(seed)
     mixing = rng.normal(size=(3, 3)) * 10.0 ** rng.integers(-3, 4, 3)
-    sites = [np.c_[np.arange(200) < count, rng.normal(size=(200, 2))] @ mixing for count in (inside, *outside)]
+    sites = [
+        np.c_[(np.arange(200) < count) * rng.uniform(1, 4, 200), rng.normal(size=(200, 2))] @ mixing
+        for count in (inside, *outside)
+    ]
 
     def work(pool, matrix):
         rows = leverage.Rows.of(Design.of(matrix), None, np.ones(200), People(np.ones(200), None))

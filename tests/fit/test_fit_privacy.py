@@ -108,6 +108,7 @@ ALLOWED = {
         [site.assign(year=2000 + site.ward)[: 2 + 30 * at] for at, site in enumerate(SITES)],
         {},
     ),
+    "an ordinary outlier": ("y ~ x", changed(3, SITES[3].assign(x=SITES[3].x.mask(SITES[3].index == 0, 30))), {}),
     "tiny and huge": ("y ~ x + z", [site.assign(x=1e-60 * site.x, z=1e60 * site.z) for site in SITES], {}),
     "transforms": ("y ~ poly(x, 2) + cr(z, df=3, constraints='center')", EVENTS, BINOMIAL),
     "patients": ("y ~ x + g", changed(2, PATIENTS[2][:5], PATIENTS), {"cluster": "patient"}),

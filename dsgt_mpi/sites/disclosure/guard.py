@@ -33,6 +33,8 @@ WAY_OUT = "Merge rare levels or leave terms out. If the ranks may see each other
 WAY_OUT_ALONE = "With masks, the rows of other sites may cover these. Otherwise, merge rare levels or leave terms out"
 IDENTIFIER_LABELS, IDENTIFIER_SHARE = 20, 0.9
 """A column with this many labels, and nearly one for each person, is refused before even its hashes are summed."""
+NEARLY = 0.1
+"""Other terms make a group of three count as a little less than three."""
 NAMED_SHARE = 0.05
 """A refusal names the terms that have at least this share in a combination."""
 
@@ -169,16 +171,21 @@ class Guard:
                 self._note(listing(named or ["the whole model"]), problem)
             self.settle()
 
-    def allows(self, site: SiteData) -> bool:
-        """Whether a hosted site's own estimates may be shown. This holds in one process too, and sends nothing."""
+    def allows(self, site: SiteData, terms: Sequence[int]) -> Mask:
+        """For each term, whether a hosted site's own estimate may be shown. This holds in one process too."""
         if self.min_cell <= 1:
-            return True
+            return np.ones(len(terms), bool)
         people, outcome = self.site_people[site.index], site.outcome
         is_share = bool(np.all((outcome >= 0) & (outcome <= 1)))
         counts = [people.count(outcome), people.count(1 - outcome)] if is_share else [people.count(outcome != 0)]
         if people.count() < self.min_cell or is_few(np.array(counts), self.min_cell).any():
-            return False
-        return not leverage.isolating_columns(self._rows([site], True), self.pool.local(), self.min_cell - 1).any()
+            return np.zeros(len(terms), bool)
+        design, columns = site.design.narrowed()
+        (rows,) = self._rows([replace(site, design=design)], with_outcome=False)
+        behind = np.full(site.design.width, np.inf)
+        wanted = np.flatnonzero(np.isin(columns, terms))
+        behind[columns[wanted]] = leverage.people_behind(rows, wanted, self.pool)
+        return behind[terms] > self.min_cell - NEARLY
 
     def _rows(self, sites: Sequence[SiteData], with_outcome: bool, left_out: Mask | None = None) -> list[leverage.Rows]:
         """``left_out`` marks dense columns that are to count as zero."""

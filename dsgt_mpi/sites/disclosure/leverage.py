@@ -2,13 +2,14 @@
 
 Let the columns be orthonormal over all rows, with rows zᵢ and leverages hᵢ = |zᵢ|². A rank knows its own rows, so
 what it learns are the sums R = Σ zᵢzᵢᵀ over the others. Suppose that, among those, the combination v is zero for
-all but m people. Then two things hold, by the Cauchy-Schwarz inequality:
+all but m people. With lᵢ for a row's leverage at its own rank, which is at least its share of vᵀR v, two things hold:
 
-    m vᵀ(Σ hᵢ zᵢzᵢᵀ) v ≥ vᵀR²v    and    m vᵀ(Σ lᵢ zᵢzᵢᵀ) v ≥ vᵀR v,
+    m vᵀ(Σ hᵢ zᵢzᵢᵀ) v ≥ vᵀR²v, by the Cauchy-Schwarz inequality;
+    vᵀ(Σ min(m lᵢ, 1) zᵢzᵢᵀ) v ≥ (3m + 1)/(4m) vᵀR v, the least that m shares can give.
 
-where lᵢ is the row's leverage at its own rank. Every matrix here is a total less the rank's own part, so each rank
-can test for itself whether any v meets both. The first alone would object to a column that is merely larger at one
-site, and the second alone to a level that is rare at each site but common over all.
+Every matrix here is a total less the rank's own part, so each rank can test for itself whether any v meets both. The
+first alone would object to a column that is merely larger at one site, or to an ordinary outlier. The second alone
+would object to a level that is rare at each site but common over all.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array1, Array2, Mask
+from dsgt_mpi.core.arrays import Array, Array1, Array2, Indices, Mask
 from dsgt_mpi.sites.disclosure.people import People
 from dsgt_mpi.sites.models.design import Design, Factor
 from dsgt_mpi.sites.pool import Pool
@@ -60,7 +61,7 @@ class Basis(NamedTuple):
     def square(self, products: Array1) -> Array2:
         return self.root.T @ self.sites[0].design.assemble(products) @ self.root
 
-    def in_given_columns(self, direction: Array1) -> Array1:
+    def in_given_columns(self, direction: Array) -> Array:
         coefficients, dense = self.root @ direction, self.sites[0].design.dense_columns
         coefficients[dense] = self.step @ coefficients[dense]
         return coefficients
@@ -76,7 +77,7 @@ def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int) -> Array1:
 
     This is the answer for this rank. A pool that sends nothing gives the answer for its sites' sums on their own.
     """
-    local = _leverages(_basis(sites, pool.local()), few)
+    local = [np.minimum(few * own, 1) for own in _leverages(_basis(sites, pool.local()), few)]
     basis = _basis(sites, pool)
     own = [_products(basis.sites), _products(basis.sites, _leverages(basis, few)), _products(basis.sites, local)]
     totals = pool.total(*own)
@@ -88,6 +89,23 @@ def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int) -> Array1:
             shares = np.abs(basis.in_given_columns(direction)) * np.where(sizes > 0, sizes, 1)
             return shares / shares.max()
     return np.zeros(sites[0].design.width)
+
+
+def people_behind(site: Rows, columns: Indices, pool: Pool) -> Array1:
+    """For each column, the effective number of people in the site's own least-squares coefficient.
+
+    That is (Σ a²)² / Σ a⁴, where a is a person's loading on the coefficient. A mean of m people gives m.
+    """
+    basis = _basis([site], pool.local())
+    directions = basis.root @ basis.in_given_columns(np.eye(basis.root.shape[1]))[columns].T
+    squares = basis.sites[0].design.times(directions) ** 2 * site.weights[:, None]
+    copies, persons = site.people.per_row, site.people.persons
+    if persons is not None:
+        by_person = np.zeros((persons.max() + 1, len(columns)))
+        np.add.at(by_person, persons, copies[:, None] * squares)
+        squares, copies = by_person, np.ones(len(by_person))
+    with np.errstate(invalid="ignore"):  # a column of zeros rests on nobody
+        return np.nan_to_num((copies @ squares) ** 2 / (copies @ squares**2), nan=np.inf)
 
 
 def _products(sites: Sequence[Rows], scales: Sequence[Array1] | None = None) -> Any:
@@ -105,7 +123,7 @@ def _isolating_direction(few: int, square: Array2, pooled: Array2, local: Array2
         return None
     root = vectors / np.sqrt(shares)
     first = few * SLACK * root.T @ pooled @ root - np.diag(shares)
-    second = few * SLACK * root.T @ local @ root - np.eye(len(shares))
+    second = SLACK * root.T @ local @ root - (3 * few + 1) / (4 * few) * np.eye(len(shares))
     if any(np.linalg.eigvalsh(first + blend * second)[-1] < 0 for blend in BLENDS):
         return None
     return root @ np.linalg.eigh(first + BLENDS[1] * second)[1][:, -1]

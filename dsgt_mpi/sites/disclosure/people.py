@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dsgt_mpi.core.arrays import Array1, Indices
 
@@ -25,7 +26,7 @@ class People:
     def by_code(self, codes: Indices, size: int) -> Any:
         if self.persons is None:
             return np.bincount(codes, self.per_row if self.per_row.strides[0] else None, size)
-        return np.bincount(np.unique(self.persons.astype(np.int64) * size + codes) % size, minlength=size)
+        return np.bincount(pd.unique(self.persons.astype(np.int64) * size + codes) % size, minlength=size)
 
     def standing_out(self, values: Array1) -> float:
         """Those whose value is not the site's usual one."""

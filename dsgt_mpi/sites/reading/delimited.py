@@ -28,8 +28,8 @@ SEPARATORS = ",;\t|"
 HEAD_BYTES = 1 << 20
 SAMPLE_ROWS = 200
 """Below the header. They show the decimal mark, and which columns Arrow should try to parse as numbers."""
-PIECE_BYTES = 1 << 21
-"""Enough to pay for a call to Arrow, while the text and its cells stay in the cache."""
+PIECE_BYTES = 1 << 22
+"""Enough to pay for a call to Arrow. A few pieces for each core are in memory at once."""
 MAX_ROW_BYTES = 1 << 25
 WORDS = pa.dictionary(pa.int32(), pa.string())
 OPEN_QUOTE = "a quote is opened and never closed"

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dsgt_mpi.core.errors import InputError, require
+from dsgt_mpi.sites.reading import decimals
 from dsgt_mpi.sites.reading.faults import SiteError
 from dsgt_mpi.sites.reading.labels import label, listing
 from dsgt_mpi.sites.reading.opened import Batch, Opened, refuse_bomb
@@ -57,6 +58,10 @@ class Spreadsheet(Opened):
         filled = {at: row for at, row in enumerate(sheets[title], 1) if at > top + 1 and any(c != "" for c in row)}
         self.numbers, self.cells = list(filled), list(filled.values())
         self.rows, self.decimal = len(filled), request.decimal
+        numeric = [at for column, at in self.positions.items() if column not in request.levels]
+        text = [[row[at] for row in self.cells if isinstance(row[at], str)] for at in numeric]
+        if not self.decimal and decimals.shows(",", text) and not decimals.shows(".", text):
+            self.decimal = ","
 
     def batches(self) -> Iterator[Batch]:
         yield {name: self._column([row[at] for row in self.cells]) for name, at in self.positions.items()}

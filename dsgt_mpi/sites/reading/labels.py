@@ -46,7 +46,7 @@ def as_values(labels: list[str]) -> list[Any]:
 @lru_cache(1 << 14)
 def likeness(text: str) -> str:
     """What is left without letter case, character width, spacing, quotes and a closing full stop."""
-    return re.sub(r"[\s_\0]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip("\"' ").rstrip(".")
+    return re.sub(r"(?:[\s_\0]|\\x00)+", " ", unicodedata.normalize("NFKC", text).casefold()).strip("\"' ").rstrip(".")
 
 
 def listing(names: Sequence[str]) -> str:
