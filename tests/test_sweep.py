@@ -98,6 +98,12 @@ def test_objects_are_told_apart_by_their_place():
     assert result.command() is None
 
 
+def test_python_takes_texts_arrays_and_iterators():
+    options = {"agents": "3,4", "level": np.array([0.8, 0.9]), "iterations": iter([30, 60]), "replications": 2}
+    table = dsgt_mpi.sweep(**options, step=[lambda k: 0.1, lambda k: 0.01]).to_frame()
+    assert table[["agents", "level", "step", "iterations"]].value_counts().tolist() == [4] * 16
+
+
 def test_a_diverging_setting_gets_rows_that_say_so_and_the_rest_go_on():
     dsgt_mpi.sweep(**DIVERGING).save("sweep.json")
     result = dsgt_mpi.load("sweep.json")

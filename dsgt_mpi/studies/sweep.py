@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -25,6 +25,8 @@ from dsgt_mpi.studies.sweep_settings import JUDGED_TOGETHER, SINGLE, SweepOption
 from dsgt_mpi.studies.tally import AGENTS, require_size
 
 MAX_STUDIES = 1_000
+UNNAMED = ("your graph", "your problem", "your <lambda>")
+"""Labels that do not tell objects apart. Rows add the place in the list."""
 WITH_PARAMETERS = ("problem", "graph", "links")
 
 
@@ -51,14 +53,20 @@ def sweep(given: SweepOptions) -> SweepResult:
     Example:
         >>> sweep(algorithm=["tracking", "sgd"], problem="logistic:heterogeneity=0,1,2", replications=200).to_frame()
     """
-    with connect(given.comm, given.timeout) as world:  # a bad setting is refused before the first study starts
+    with connect(given.comm, given.timeout) as world:
         with world.together():
+            for name, value in vars(given).items():
+                if isinstance(value, Iterator):  # which only the first study could read
+                    setattr(given, name, list(value))
             listed = _listed(given)
         world.agree({"the sweep": {name: len(values) for name, values in listed.items()}})
-        first = StudyOptions(**vars(given) | {name: values[0] for name, values in listed.items()})
-        swept = {name: values for name, values in listed.items() if len(values) > 1}
-        places = itertools.product(*(range(len(values)) for values in swept.values()))
-        studies = [_prepare(world, first, swept, dict(zip(swept, place, strict=True))) for place in places]
+    first = StudyOptions(**vars(given) | {name: values[0] for name, values in listed.items()})
+    swept = {name: values for name, values in listed.items() if len(values) > 1}
+
+    studies = []  # a bad setting is refused before the first study starts
+    for place in itertools.product(*(range(len(values)) for values in swept.values())):
+        with connect(given.comm, given.timeout) as world:  # MPI allows only so many graph communicators at a time
+            studies.append(_prepare(world, first, swept, dict(zip(swept, place, strict=True))))
     return _run(studies, list(swept))
 
 
@@ -68,8 +76,8 @@ def _listed(given: SweepOptions) -> dict[str, list[Any]]:
     for name, value in vars(given).items():
         if name in JUDGED_TOGETHER + SINGLE:
             continue
-        if isinstance(value, str) and lists.expand(value) != [value]:
-            value = [value]
+        if isinstance(value, str) and name != "start" and lists.expand(value) != [value]:
+            value = [_number_or_text(text) for text in lists.expand(value)]
         if _is_list(name, value):
             listed[name] = [
                 each for item in value for each in (lists.expand(item) if isinstance(item, str) else [item])
@@ -78,6 +86,11 @@ def _listed(given: SweepOptions) -> dict[str, list[Any]]:
     studies = math.prod(map(len, listed.values()))
     require(studies <= MAX_STUDIES, f"a sweep may have {MAX_STUDIES:,} settings, not {studies:,}")
     return listed
+
+
+def _number_or_text(text: str) -> float | str:
+    number = lists.number(text)
+    return text if number is None else number
 
 
 def _is_list(name: str, value: Any) -> bool:
@@ -106,7 +119,7 @@ def _prepare(world: World, given: StudyOptions, swept: Mapping[str, list[Any]], 
         names[name] = settings.get(name, value)
         if name in WITH_PARAMETERS and isinstance(value, str):
             names[name] = value
-        elif names[name] in ("your graph", "your problem"):
+        elif names[name] in UNNAMED:
             names[name] = f"{getattr(value, 'name', '') or names[name]} {place[name] + 1}"
     return _Study(chosen, settings, Layout.of(Network(plan.weights, world)), plan.methods, plan.dim, names)
 

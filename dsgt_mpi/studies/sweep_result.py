@@ -51,11 +51,11 @@ class SweepRow(Row):
         return ", ".join(words)
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, exact: bool = False) -> str:
     if isinstance(value, list):
-        return ",".join(map(_text, value))
-    if isinstance(value, float):
-        return f"{value:.10g}"
+        return ",".join(_text(item, exact) for item in value)
+    if isinstance(value, float) and not exact:
+        return f"{value:.6g}"
     return "none" if value is None else str(value)
 
 
@@ -171,7 +171,7 @@ class SweepResult(StudyResult):
     def command_words(self) -> list[str]:
         words = [self.kind, *command.words({n: v for n, v in self.settings.items() if n not in self.swept})]
         for name in self.swept:
-            texts = [_text(value) if isinstance(value, list | None) else str(value) for value in self.settings[name]]
+            texts = [_text(value, exact=True) for value in self.settings[name]]
             flag = "--" + name.replace("_", "-")
             if any(text.startswith("-") for text in texts):
                 words += [f"{flag}={text}" for text in texts]
