@@ -10,7 +10,7 @@ from dsgt_mpi.comm.world import World
 from dsgt_mpi.core.arrays import Array, Mask
 from dsgt_mpi.core.linalg import sandwich
 from dsgt_mpi.core.stateful import State, Stateful, under
-from dsgt_mpi.pooling import hessian_check, noise, verdict, warm_up
+from dsgt_mpi.pooling import hessian_check, noise, verdict, warm_up, widths
 from dsgt_mpi.pooling.cells import Cells
 from dsgt_mpi.pooling.kept import Kept
 from dsgt_mpi.pooling.sums import Form, Pooled, Sums
@@ -75,14 +75,15 @@ class AnchoredSums(Stateful):
         agents, dim, lanes = len(feed.share.agents), len(start), len(feed.share.lanes)
         equations = isinstance(feed, FunctionFeed) and feed.equations
         form = Form.of(lanes, dim, equations, jumps=not feed.smooth)
-        self.sums = Sums(np.outer(start, np.ones(lanes)), form, Cells(agents, dim, lanes))
-        self.solved, self.settled = np.zeros((2, lanes), bool)
-        self.nonlinearity = np.zeros(lanes)
+        self.fit = warm_up.Fit.unsolved(Sums(np.outer(start, np.ones(lanes)), form, Cells(agents, dim, lanes)))
+        """The latest exact fit. Later samples are added to its sums."""
+        self.settled = np.zeros(lanes, bool)
         self.kept: list[Samples] = []
 
     def state(self) -> State:
-        own = {"solved.shared": self.solved, "settled.shared": self.settled, "nonlinearity.shared": self.nonlinearity}
-        return own | under("sums", self.sums.state())
+        sums, solved, nonlinearity, _ = self.fit
+        own = {"solved.shared": solved, "settled.shared": self.settled, "nonlinearity.shared": nonlinearity}
+        return own | under("sums", sums.state())
 
     def restore_format_1(self, state: State, count: int) -> None:
         """Into a new object, from a state of ``count`` samples for each agent, which may hold other arrays too.
@@ -90,7 +91,12 @@ class AnchoredSums(Stateful):
         That format has no cells, so dependence and drift are judged from the samples that follow.
         """
         self.restore(self.state() | state | {"nonlinearity.shared": state["bend.shared"]})
-        self.sums.cells.skipped[...] = count
+        self.fit.sums.cells.skipped[...] = count
+
+    @property
+    def nonlinearity(self) -> Array:
+        """See `warm_up.Fit`."""
+        return self.fit.nonlinearity
 
     @property
     def savable(self) -> bool:
@@ -105,7 +111,7 @@ class AnchoredSums(Stateful):
         # The fit takes a user's faults for overflow, so they are named here even in the first epoch.
         if first >= self.shortest or isinstance(self.feed, FunctionFeed):
             with self.feed.guard(world):
-                self.sums.add(self.feed, samples, first)
+                self.fit.sums.add(self.feed, samples, first)
 
     def _keep(self, samples: Samples, first: int) -> None:
         """In whole chunks, so that the fit does not depend on where reports cut them."""
@@ -119,43 +125,43 @@ class AnchoredSums(Stateful):
         if not lanes.any():
             return lanes
         start, dim = np.tile(self.start, (len(lanes), 1)), len(self.start)
-        resumed = lanes & self.solved
+        resumed = lanes & self.fit.solved & ~self.fit.by_chance
         if isinstance(self.feed, FunctionFeed):
-            resumed &= self.nonlinearity**2 * dim < SAME_BASIN * count * consensus.network.agents
+            resumed &= self.fit.nonlinearity**2 * dim < SAME_BASIN * count * consensus.network.agents
         if resumed.any():
-            pooled = self.sums.pool(consensus, count, needed=resumed)
+            pooled = self.fit.sums.pool(consensus, count, needed=resumed)
             near = pooled.distance(pooled.anchor) < NEAR * dim
             start[resumed] = np.where(near[:, None], pooled.point, pooled.anchor)[resumed]
         kept = Kept(consensus, self.feed, self.kept).among(lanes)
-        found = warm_up.fit(kept, start[lanes], self.sums.form.among(lanes), resumed[lanes])
-        warm_up.Fit(self.sums, self.solved, self.nonlinearity).replace(lanes, found)
+        found = warm_up.fit(kept, start[lanes], self.fit.sums.form.among(lanes), resumed[lanes])
+        self.fit.replace(lanes, found)
         return lanes
 
     def _settle(self, consensus: Consensus, pooled: Pooled, count: int, lanes: Mask) -> None:
         """Settle those of the refitted ``lanes`` that need no more refits."""
-        dim = len(self.start)
-        lanes = lanes & self.solved & verdict.settled(pooled, self.nonlinearity, count * consensus.network.agents)
+        (sums, solved, nonlinearity, by_chance), dim = self.fit, len(self.start)
+        lanes = lanes & solved & ~by_chance & verdict.settled(pooled, nonlinearity, count * consensus.network.agents)
         # Dependent samples are worth fewer. That does not matter if even one would be enough.
-        doubtful = lanes & ~verdict.straight(self.nonlinearity, dim, 1)
+        doubtful = lanes & ~verdict.straight(nonlinearity, dim, 1)
         if doubtful.any():
-            found = noise.assess(consensus.among(doubtful), self.sums, pooled.among(doubtful), count, doubtful)
-            enough = verdict.straight(self.nonlinearity[doubtful], dim, found.effective_samples)
+            found = noise.assess(consensus.among(doubtful), sums, pooled.among(doubtful), count, doubtful)
+            enough = verdict.straight(nonlinearity[doubtful], dim, found.effective_samples)
             lanes[doubtful] = enough & ~found.too_long
         self.settled |= lanes
 
     def end_epoch(self, consensus: Consensus, count: int, iterate: Array) -> Guidance:
         """After ``count`` samples for each agent. ``iterate`` (lane, d) is the mean of the epoch's iterates."""
-        sums, rows, solved_before = self.sums, count * consensus.network.agents, self.solved.copy()
+        sums, rows, solved_before = self.fit.sums, count * consensus.network.agents, self.fit.solved.copy()
         refitted = self._refit(consensus, count)
         pooled = sums.pool(consensus, count)
-        first_fit = self.solved & ~solved_before & ~sums.form.jumps & (np.array(self.feed.share.lanes) == 0)
+        first_fit = self.fit.solved & ~solved_before & ~sums.form.jumps & (np.array(self.feed.share.lanes) == 0)
         if first_fit.any():
             hessian_check.check(Kept(consensus, self.feed, self.kept).among(first_fit), pooled.among(first_fit))
         self._settle(consensus, pooled, count, refitted)
         if self.settled.all() or 2 * count > self.most_kept:
             self.kept = []
 
-        running = self.solved & pooled.regular
+        running = self.fit.solved & pooled.regular
         sums.form.equations[...] |= running & pooled.equations & ~sums.form.jumps
         wide = running & sums.form.jumps
         if wide.any():
@@ -175,29 +181,32 @@ class AnchoredSums(Stateful):
             bread=pooled.bread * rows,
             precision=pooled.precision * rows,
             curvature=sums.steepest(consensus, pooled),
-            nonlinearity=self.nonlinearity,
+            nonlinearity=self.fit.nonlinearity,
             distance=distance,
             own_gradient=sums.centre - mean_gradient,
         )
 
     def point(self, consensus: Consensus, count: int) -> Array:
         """The corrected estimate (lane, d) without a refit, and NaN where there is none yet. Changes no state."""
-        return np.where(self.solved[:, None], self.sums.pool(consensus, count).point, np.nan)
+        return np.where(self.fit.solved[:, None], self.fit.sums.pool(consensus, count).point, np.nan)
 
     def summary(self, consensus: Consensus, count: int) -> Summary:
         """Changes no state."""
         now = self
         if self.kept:
             now = copy.copy(self)
-            now.sums, now.solved, now.nonlinearity = copy.deepcopy((self.sums, self.solved, self.nonlinearity))
+            now.fit = copy.deepcopy(self.fit)
             now._refit(consensus, count)
-        pooled = now.sums.pool(consensus, count)
-        found = noise.assess(consensus, now.sums, pooled, count)
+        sums, solved, nonlinearity, _ = now.fit
+        pooled = sums.pool(consensus, count)
+        found = noise.assess(consensus, sums, pooled, count)
+        agents = consensus.network.agents
+        inflation = np.where(sums.form.jumps, widths.inflation(nonlinearity, pooled.half_width, count * agents), 1)
         return Summary(
             point=pooled.point,
-            covariance=sandwich(pooled.bread, found.scatter),
+            covariance=sandwich(pooled.bread, found.scatter) * inflation[:, None, None],
             distribution=Distribution("hotelling", found.freedom),
-            flags=verdict.of_sums(pooled, found, now.solved, now.nonlinearity, count, consensus.network.agents),
+            flags=verdict.of_sums(pooled, found, solved, nonlinearity, count, agents),
             effective_samples=found.effective_samples,
             dependent=found.dependent,
         )

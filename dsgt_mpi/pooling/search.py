@@ -4,7 +4,7 @@ import numpy as np
 
 from dsgt_mpi.core import newton
 from dsgt_mpi.core.arrays import Array, Mask, by_lane
-from dsgt_mpi.core.linalg import apply, asymmetric, invert, invert_jacobian, sandwich, symmetric_part
+from dsgt_mpi.core.linalg import apply, asymmetric, invert, invert_jacobian, quadratic, sandwich, symmetric_part
 from dsgt_mpi.core.newton import Totals
 from dsgt_mpi.pooling import jumps
 from dsgt_mpi.pooling.kept import Kept
@@ -19,6 +19,8 @@ SHARES = 1.4 ** -np.arange(8.0)[::-1]
 """Where a step is scanned. An uphill stretch is seen if it ends 1.4 times as far away as it begins."""
 MAX_SCANS = 6
 """Each further scan covers the first share of the one before, so a step may be a million times too long."""
+SURE_SLOPE = 4
+"""Standard errors by which the loss must fall from the start towards the solution, for the way to be certain."""
 
 
 class Search:
@@ -32,8 +34,9 @@ class Search:
         self.kept, self.start, self.form = kept, start, form
         self.smooth = form._replace(jumps=np.zeros_like(form.jumps))
         self.sums = Sums.empty(kept, np.full_like(start, np.nan), self.smooth)
-        self.found_jumps = np.zeros(len(start), bool)
-        self.weight: Array | None = None
+        self.found_jumps, self.seen_asymmetry = np.zeros((2, len(start)), bool)
+        self.at_start: Totals | None = None
+        self.weight = np.empty(0)
         """At the solver's point. ``latest`` and ``latest_weight`` are at the point that it tried last."""
 
     def solve(self, tolerance: float | Array) -> tuple[Array, Mask]:
@@ -45,6 +48,14 @@ class Search:
         point = np.where(found.converged[:, None], found.point, self.start)
         self._move(point)
         return point, found.converged
+
+    def by_chance(self, point: Array) -> Mask:
+        """Whether the start is so near a hilltop that more samples may lead away from ``point``."""
+        if self.at_start is None:
+            return np.zeros(len(point), bool)
+        (gradient, hessian, scatter), way = self.at_start, point - self.start
+        unsure = np.vecdot(gradient, way) ** 2 < SURE_SLOPE**2 * quadratic(scatter, way)
+        return unsure & (quadratic(hessian, way) < 0)
 
     def _move(self, point: Array) -> Mask:
         moved = (point != self.sums.anchor.T).any(axis=1)
@@ -60,28 +71,29 @@ class Search:
     def _as_loss(self, point: Array) -> Totals:
         gradient, hessian, scatter = self.latest = self.totals(point)
         equations = (self.form.equations | asymmetric(hessian)) & ~self.form.jumps
+        self.seen_asymmetry |= equations
         self.latest_weight = np.tile(np.eye(point.shape[1]), (len(point), 1, 1))
         if equations.any():
             equations &= invert_jacobian(hessian, scatter, equations)[1]
             self.latest_weight[equations] = (hessian.mT @ invert(scatter)[0])[equations]
         weight = self.latest_weight
-        if self.weight is None:
-            self.weight = weight
-        return Totals(apply(weight, gradient), symmetric_part(weight @ hessian), sandwich(weight, scatter))
+        totals = Totals(apply(weight, gradient), symmetric_part(weight @ hessian), sandwich(weight, scatter))
+        if self.at_start is None:
+            self.at_start, self.weight = Totals(*map(np.copy, totals)), weight
+        return totals
 
     def _review(self, point: Array, step: Array, totals: Totals, accept: Mask) -> Array:
         """See `newton.Review`. A step must not cross a hill, and a search that meets a jump is given up."""
-        assert self.weight is not None
         share, moving = np.ones(len(point)), step.any(axis=1)
 
         # The slope at x along the step is tangent · G(x).
         tangent, descent = apply(self.weight.mT, step), -np.vecdot(totals.gradient, step)
-        at_start = np.vecdot(step, apply(totals.hessian, step))
+        at_start = quadratic(totals.hessian, step)
         at_end = np.vecdot(tangent, apply(self.latest.hessian, step))
         on_average = np.vecdot(tangent, self.latest.gradient) + descent
         curvatures = np.array([at_start, at_end, on_average])
-        quadratic = (curvatures.max(axis=0) <= QUADRATIC * curvatures.min(axis=0)) & (at_start > 0)
-        doubtful = moving & accept & ~quadratic
+        even = (curvatures.max(axis=0) <= QUADRATIC * curvatures.min(axis=0)) & (at_start > 0)
+        doubtful = moving & accept & ~even
         if doubtful.any():
             line = (part[doubtful] for part in (point, step, tangent, descent))
             share[doubtful] = _downhill_share(self.kept.among(doubtful), *line)

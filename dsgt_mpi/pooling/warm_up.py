@@ -16,8 +16,8 @@ TOLERANCE = 0.3
 """In standard errors. Under separation the error never falls below 1."""
 JUMP_TOLERANCE = 1.5
 """In standard errors for each coordinate. A gradient with jumps may never come much closer to 0."""
-WIDE_PASSES, WIDTH_TOLERANCE = 8, 2.5
-"""A fit with wide differences has so many passes to find widths that are right within this factor."""
+WIDE_PASSES, WIDTH_TOLERANCE = 24, 2.5
+"""A fit with wide differences has so many passes to reach the solution, with widths right within this factor."""
 STRAIGHT = 1e-4
 """A gradient that leaves a straight line by fewer squared standard errors has no jumps that matter."""
 SPREAD_WEIGHT = 0.3
@@ -35,10 +35,18 @@ class Fit(NamedTuple):
 
     It is scaled to one sample: with N samples it is √N times smaller.
     """
+    by_chance: Mask
+    """See `Search.by_chance`."""
+
+    @classmethod
+    def unsolved(cls, sums: Sums) -> "Fit":
+        lanes = sums.anchor.shape[1]
+        return cls(sums, np.zeros(lanes, bool), np.zeros(lanes), np.zeros(lanes, bool))
 
     def replace(self, lanes: Mask, other: "Fit") -> None:
         self.sums.replace(lanes, other.sums)
         self.solved[lanes], self.nonlinearity[lanes] = other.solved, other.nonlinearity
+        self.by_chance[lanes] = other.by_chance
 
 
 def fit(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
@@ -47,7 +55,7 @@ def fit(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
     if smooth.all():
         result = _fit_smooth(kept, start, form, near)
     else:
-        result = Fit(Sums.empty(kept, start, form), np.zeros(len(start), bool), np.zeros(len(start)))
+        result = Fit.unsolved(Sums.empty(kept, start, form))
         if smooth.any():
             result.replace(smooth, _fit_smooth(kept.among(smooth), start[smooth], form.among(smooth), near[smooth]))
 
@@ -63,6 +71,13 @@ def _fit_smooth(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
     search, dim = Search(kept, start, form), start.shape[1]
     point, converged = search.solve(TOLERANCE * np.where(near, np.sqrt(dim), 1))
     sums = search.sums
+    # Equations can look like a loss at the start, as they often do at 0, and the search then heads the wrong way.
+    again = ~converged & search.seen_asymmetry & ~search.found_jumps & ~form.equations
+    if again.any():
+        second = Search(kept.among(again), start[again], form.among(again)._replace(equations=again[again]))
+        point[again], converged[again] = second.solve(TOLERANCE)
+        sums.replace(again, second.sums)
+        sums.form.equations[again] = False  # until H shows it at the solution, which could else be a loss's saddle
     pooled = sums.pool(kept.consensus, kept.samples)
     solved = converged & pooled.regular
     factor = np.where(solved[:, None, None], root(pooled.covariance), 0)
@@ -79,15 +94,17 @@ def _fit_smooth(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
             offset = factor.sum(axis=2)
             ends = (point - offset)[lanes], (point + offset)[lanes]
             sums.form.jumps[lanes] = jumps.between(kept.among(lanes), *ends, pooled.scatter[lanes])
-    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim)
+    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim, search.by_chance(point))
 
 
 def _fit_jumping(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
     """Come close with S in place of H, and then take Newton's steps with H from wide differences."""
     point, dim, far = start.copy(), start.shape[1], ~near
+    by_chance = np.zeros(len(point), bool)
     if far.any():
         search = Search(kept.among(far), start[far], form.among(far))
         point[far] = search.solve(JUMP_TOLERANCE * np.sqrt(dim))[0]
+        by_chance[far] = search.by_chance(point[far])
         rough = search.sums.pool(kept.consensus.among(far), kept.samples)
         form.widths[far] = widths.search(kept.among(far), point[far], rough.precision, rough.half_width)
 
@@ -112,7 +129,7 @@ def _fit_jumping(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
     solved = ~active & pooled.regular
     factor = np.where(solved[:, None, None], form.widths, 0) / np.sqrt(dim)
     error = _departure(kept, sums, pooled, factor) * (dim / pooled.half_width**2) ** 2
-    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim)
+    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim, by_chance)
 
 
 def _departure(kept: Kept, sums: Sums, pooled: Pooled, factor: Array) -> Array:

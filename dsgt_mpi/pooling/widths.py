@@ -7,11 +7,11 @@ change the gradient sum by equally many standard errors in orthogonal directions
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array, lanes_last
-from dsgt_mpi.core.linalg import apply, quadratic, root
+from dsgt_mpi.core.linalg import apply, invert_jacobian, quadratic, root
 from dsgt_mpi.pooling.kept import Kept
 from dsgt_mpi.problems.base import Feed, Samples, everywhere
 
-WIDTH, GROWTH = 0.55, 0.3
+WIDTH, GROWTH = 0.45, 0.3
 """With N samples, a half-width is WIDTH · (d N / √kurtosis)^GROWTH standard errors. A wider one blurs H, and a
 narrower one crosses too few jumps. For a quantile the two errors balance at this power of N, which leaves each at
 N^−0.4. In a tail the kurtosis is high and the density changes fast. WIDTH was set on quantiles from 0.5 to 0.99."""
@@ -27,8 +27,19 @@ def half_width(rows: int, kurtosis: Array) -> Array:
 
 
 def freedom(rows: int, kurtosis: Array) -> Array:
-    """The degrees of freedom (lane, d) that H's noise is worth: about the number of jumps that a difference crosses."""
-    return half_width(rows, kurtosis)[:, None] * np.sqrt(rows / kurtosis)
+    """The degrees of freedom (lane, d) that H's noise is worth, where `inflation` has not allowed for it.
+
+    They are about twice the number of jumps that a difference crosses.
+    """
+    return 2 * half_width(rows, kurtosis)[:, None] * np.sqrt(rows / kurtosis)
+
+
+def inflation(nonlinearity: Array, target: Array, rows: int) -> Array:
+    """The factor by which differences ``target`` standard errors wide make the covariance too small in a heavy tail.
+
+    If the forward and the backward difference are H (1 ± r), their harmonic mean H (1 − r²) is exact for Cauchy's tail.
+    """
+    return 1 + 2 * np.minimum((nonlinearity * target) ** 2 / rows, 1)
 
 
 def hessian(feed: Feed, samples: Samples, point: Array, widths: Array) -> Array:
@@ -38,7 +49,11 @@ def hessian(feed: Feed, samples: Samples, point: Array, widths: Array) -> Array:
         return feed.gradients(samples, everywhere(at.T, samples[0].shape[1]), None).sum(axis=0)
 
     changes = [total(point + column) - total(point - column) for column in np.moveaxis(widths, 2, 0)]
-    return np.einsum("kail,kjl->aijl", changes, lanes_last(np.linalg.inv(widths))) / 2
+    try:
+        inverse = np.linalg.inv(widths)
+    except np.linalg.LinAlgError:  # they grow without end in a direction that the gradient ignores
+        inverse = invert_jacobian(widths, widths @ widths.mT, np.ones(len(widths), bool))[0]
+    return np.einsum("kail,kjl->aijl", changes, lanes_last(inverse)) / 2
 
 
 def search(kept: Kept, point: Array, precision: Array, target: Array) -> Array:

@@ -23,8 +23,8 @@ FAINTEST, COARSEST = 1e-11, 1e-3
 """The relative change in the gradient that a difference needs to rise above rounding, and to stay straight."""
 SHORTEST = 1e-9
 """The shortest step, as a share of |x|. It leaves 7 digits."""
-ATTEMPTS, RESIZE = 4, 1e3
-"""A step that does not suit is resized by this factor, so units from 1e-12 to 1e12 are in reach."""
+ATTEMPTS, RESIZE = 7, 1e3
+"""A step that does not suit is resized by this factor, so units from 1e-20 to 1e20 are in reach."""
 GROUP_NUMBERS = 2**17
 """Samples go to the functions in groups whose Hessians have about this many numbers, so that they stay in cache."""
 
@@ -119,19 +119,24 @@ class FunctionFeed(Feed):
         jacobian = np.empty((len(x), *total.shape))
         for j, size in enumerate(np.abs(x).max(axis=1)):
             origin, step = x[j].copy(), DIFFERENCE * (1 + size)
+            grown, shrunk = np.zeros((2, *size.shape), bool)
             for _ in range(ATTEMPTS):
                 np.add(origin, step, out=x[j])
                 shifted = self._gradients(x, rows, None)
                 change = shifted.sum(axis=1, dtype=float) - total
-                jacobian[:, j] = change / step
                 # Changes can cancel in a sum, and an equation need not depend on its own coordinate, so both count.
                 own = np.abs(shifted[j] - gradients[j]).sum(axis=0) / scale[j]
                 relative = np.maximum(own, (np.abs(change) / scale).max(axis=0))
                 coarse = ~(relative <= COARSEST) & (step > 10 * SHORTEST * size)
-                faint = (own > 0) & (relative < FAINTEST)
-                if not (coarse | faint).any():
+                np.copyto(jacobian[:, j], change / step, where=~(coarse & grown))  # such a step has met a jump
+
+                # No change at all means a flat gradient, unless x is 0 and so gives no hint of its units.
+                grow = (relative < FAINTEST) & ((own > 0) | (size == 0)) & ~shrunk
+                shrink = coarse & ~grown
+                if not (grow | shrink).any():
                     break
-                step = np.select([coarse, faint], [np.maximum(step / RESIZE, SHORTEST * size), step * RESIZE], step)
+                step = np.select([shrink, grow], [np.maximum(step / RESIZE, SHORTEST * size), step * RESIZE], step)
+                grown, shrunk = grown | grow, shrunk | shrink
             x[j] = origin
         return jacobian
 

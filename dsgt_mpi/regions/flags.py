@@ -24,7 +24,7 @@ class Flag(IntEnum):
 _OR_CORRECTED = "run more iterations, or use the corrected method"
 REASONS = {
     Flag.NO_MINIMUM: "the samples so far have no single minimum that the start leads to; run more iterations, "
-    "try another start, and check the gradient, and that no two parameters do the same job; "
+    "try another start, and check the gradient and its sign, and that no two parameters do the same job; "
     "for equations that are not a loss's gradient, give their jacobian",
     Flag.NO_NOISE: "the gradient has shown no noise in some direction, so S is singular; run more iterations, "
     "and check that every parameter is affected by the samples",
