@@ -11,7 +11,7 @@ from dsgt_mpi.core.arrays import Array, Array1, Array2
 from dsgt_mpi.core.errors import NoRegionError, require
 from dsgt_mpi.core.linalg import invert, quadratic
 from dsgt_mpi.sites.models.design import Design
-from dsgt_mpi.sites.models.objective import Goodness, HazardTest, Objective
+from dsgt_mpi.sites.models.objective import Goodness, HazardTest, Objective, Totals
 from dsgt_mpi.sites.models.partial_likelihood import PartialLikelihood
 from dsgt_mpi.sites.models.risk_sets import RiskSets
 from dsgt_mpi.sites.models.rows import Rows, Scores
@@ -67,7 +67,7 @@ class Cox(Objective):
     def usual_curvature(self) -> float:
         return self.events
 
-    def loss_totals(self, point: Array1) -> tuple[Array1, Array2]:
+    def loss_totals(self, point: Array1) -> Totals:
         self._latest = None  # the solver may have changed the columns
         gradient, hessian = self._total(PartialLikelihood.derivatives, point)
         return gradient, hessian
@@ -134,6 +134,6 @@ class Cox(Objective):
 def _time_scale(rows: Rows, sets: RiskSets) -> Array1:
     """g(t) for each risk set: one less the site's own Kaplan–Meier curve just before t, so that it holds no time."""
     whole = sets if rows.strata is None else RiskSets(replace(rows, strata=None))
-    surviving = np.cumprod(1 - whole.event_weights / whole.at_risk(rows.weights))
+    surviving = np.cumprod(1 - whole.event_weights / whole.sums(rows.weights)[0])
     scale = np.clip(1 - np.append(1.0, surviving)[:-1], 0, 1)
     return scale if whole is sets else scale[np.searchsorted(whole.times, sets.times)]

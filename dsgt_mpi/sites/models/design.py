@@ -13,6 +13,10 @@ from dsgt_mpi.core.linalg import gram
 
 NO_COLUMN = -1
 """The column of a reference level. As an index it finds a spare last entry, which is zero or is dropped."""
+LONG_RUN = 32
+"""Rows of one level in a row, as of one site, are several times faster to add up as a run."""
+CACHED_ROWS = 16_384
+"""A longer matrix is multiplied in pieces, so that no copy of it is made."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,24 @@ class Factor:
         """Each row of ``array`` times the row's value."""
         return array if self.values is None else (array.T * self.values).T
 
-    def level_sums(self, weights: Array1) -> Array1:
-        return np.bincount(self.codes, self.scaled(weights), len(self.columns)).astype(float, copy=False)
+    def level_sums(self, values: Array) -> Array:
+        """From (…, rows) to (…, levels): for each level, the sum over its rows."""
+        codes, starts = self._runs
+        if starts is not None:
+            values = np.add.reduceat(values, starts, axis=-1)
+        sums = np.empty((*values.shape[:-1], len(self.columns)))
+        for index in np.ndindex(values.shape[:-1]):
+            sums[index] = np.bincount(codes, values[index], len(self.columns))
+        return sums
+
+    @cached_property
+    def _runs(self) -> tuple[Indices, Indices | None]:
+        """The code and the start of each run of equal codes, or all codes if the runs are short."""
+        changes = self.codes[1:] != self.codes[:-1]
+        if LONG_RUN * (np.count_nonzero(changes) + 1) > len(self.codes):
+            return self.codes.astype(np.int64), None
+        starts = np.append(0, np.flatnonzero(changes) + 1)
+        return self.codes[starts], starts
 
 
 @dataclass(frozen=True)
@@ -47,6 +67,17 @@ class Design:
     @classmethod
     def of(cls, matrix: Array2) -> "Design":
         return cls(matrix, np.arange(matrix.shape[1]))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Design"]) -> "Design":
+        """The rows of several sites, one after the other."""
+        dense = np.empty((sum(map(len, parts)), len(parts[0].dense_columns)), order="F")
+        np.concatenate([part.dense for part in parts], out=dense)
+        factors = []
+        for alike in zip(*(part.factors for part in parts), strict=True):
+            values = None if alike[0].values is None else np.concatenate([factor.values for factor in alike])
+            factors.append(Factor(np.concatenate([factor.codes for factor in alike]), values, alike[0].columns))
+        return cls(dense, parts[0].dense_columns, factors)
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -94,7 +125,7 @@ class Design:
         sums = np.zeros(self.width + 1)
         sums[self.dense_columns] = np.ascontiguousarray(weights) @ self.dense
         for factor in self.factors:
-            sums[factor.columns] = factor.level_sums(weights)
+            sums[factor.columns] = factor.level_sums(factor.scaled(weights))
         return sums[:-1]
 
     def products(self, weights: Array1) -> Array1:
@@ -102,10 +133,11 @@ class Design:
 
         The products of several sites can be added up, and `assemble` then makes the matrix.
         """
-        blocks = [gram(self.dense * np.sqrt(weights)[:, None])]
+        pieces = [slice(start, start + CACHED_ROWS) for start in range(0, len(self) or 1, CACHED_ROWS)]
+        blocks = [sum(gram(self.dense[rows] * np.sqrt(weights[rows])[:, None]) for rows in pieces)]
         for factor in self.factors:
-            blocks.append(factor.level_sums(factor.scaled(weights)))
-            blocks += [factor.level_sums(weights * column) for column in self.dense.T]
+            scaled = factor.scaled(weights)
+            blocks += [factor.level_sums(factor.scaled(scaled)), factor.level_sums(self.dense.T * scaled)]
         for first, second in combinations(self.factors, 2):
             cells = first.codes.astype(np.intp) * len(second.columns) + second.codes
             size = len(first.columns) * len(second.columns)
@@ -136,14 +168,14 @@ class Design:
 
     def times_own_column(self, matrix: Array2, factor: Factor) -> Array1:
         """For each row, the entry of X matrix in the column of the row's own level; 0 for a reference level."""
-        own = factor.columns[factor.codes]
-        result = np.zeros(len(self))
-        for position, column in zip(self.dense_columns, self.dense.T, strict=True):
-            result += column * matrix[position].take(own)
+        real = factor.columns != NO_COLUMN
+        by_level = matrix[np.ix_(self.dense_columns, factor.columns)] * real
+        result = np.einsum("ji,ij->i", by_level.take(factor.codes, axis=1), self.dense)
+        result += factor.scaled((matrix[factor.columns, factor.columns] * real).take(factor.codes))
         for other in self.factors:
-            theirs = other.columns[other.codes]
-            result += other.scaled(matrix[theirs, own] * (theirs != NO_COLUMN))
-        result[own == NO_COLUMN] = 0
+            if other is not factor:
+                own, theirs = factor.columns[factor.codes], other.columns[other.codes]
+                result += other.scaled(matrix[theirs, own] * ((theirs != NO_COLUMN) & (own != NO_COLUMN)))
         return result
 
     def _blocks(self) -> Iterator[tuple[Indices, Indices]]:

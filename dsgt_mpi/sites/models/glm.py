@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from dsgt_mpi.core.arrays import Array, Array1, Array2
+from dsgt_mpi.core.arrays import Array, Array1
 from dsgt_mpi.core.errors import NoRegionError
 from dsgt_mpi.problems import losses
-from dsgt_mpi.sites.models.objective import Goodness, Objective
-from dsgt_mpi.sites.models.rows import Rows, Scores
+from dsgt_mpi.sites.models.objective import Goodness, Objective, Totals
+from dsgt_mpi.sites.models.rows import Rows, Scores, gathered
 from dsgt_mpi.sites.models.solver import solve_scaled
 
 
@@ -20,6 +20,7 @@ class GeneralisedLinear(Objective):
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     """Of the mean."""
     link: ClassVar[np.ufunc]
+    gathered = staticmethod(gathered)
 
     @staticmethod
     @abstractmethod
@@ -47,7 +48,7 @@ class GeneralisedLinear(Objective):
             weights = np.ascontiguousarray(rows.weights)
             return [[np.dot(weights, values) for values in function(rows)]]
 
-        return self.pool.sums(sums, self.sites)[0].tolist()
+        return self.pool.sums(sums, self.parts)[0].tolist()
 
     def start(self) -> Array1:
         """The point whose linear predictor, offset included, is nearest to that of the mean outcome."""
@@ -57,18 +58,37 @@ class GeneralisedLinear(Objective):
         if not low < self.mean_outcome < high:
             raise NoRegionError(f"no estimate exists: the outcome is {self.mean_outcome:g} in every row of every site")
         target = self.link(self.mean_outcome)
-        (sums,) = self.pool.sums(lambda r: [r.design.column_sums(r.weights * (target - r.offset))], self.sites)
+        if self.is_centred:
+            point = np.zeros(len(self.terms))
+            point[0] = target / self.columns.basis.block[0, 0]
+            return point
+        (sums,) = self.pool.sums(lambda r: [r.design.column_sums(r.weights * (target - r.offset))], self.parts)
         return solve_scaled(self.columns.square, sums / self.columns.weight)
+
+    @cached_property
+    def is_centred(self) -> bool:
+        """Whether the intercept alone can give every row the mean outcome."""
+        (offsets,) = self.pool.total(any(part.offset.any() for part in self.parts))
+        return self.terms[0] == "Intercept" and not offsets
 
     def usual_curvature(self) -> float:
         return float(self.columns.weight * self.derivatives(self.link(self.mean_outcome), self.mean_outcome)[1])
 
-    def loss_totals(self, point: Array1) -> tuple[Array1, Array2]:
+    def first_totals(self, start: Array1) -> Totals:
+        """If all rows start at the mean outcome, their curvature is the same, and the Hessian is known."""
+        if not self.is_centred or self.columns.ridge.any():
+            return self.totals(start)
+        (gradient,) = self.pool.sums(
+            lambda rows: [rows.design.column_sums(rows.weights * (self.mean_outcome - rows.outcome))], self.parts
+        )
+        return gradient, self.usual_curvature() * self.columns.square
+
+    def loss_totals(self, point: Array1) -> Totals:
         def sums(rows: Rows) -> tuple[Array1, Array1]:
             slope, curvature = self.derivatives(self.predictor(rows, point), rows.outcome)
             return rows.design.column_sums(rows.weights * slope), rows.design.products(rows.weights * curvature)
 
-        gradient, products = self.pool.sums(sums, self.sites)
+        gradient, products = self.pool.sums(sums, self.parts)
         return gradient, self.sites[0].design.assemble(products)
 
     def scores(self, rows: Rows, point: Array1) -> Scores:
@@ -92,7 +112,7 @@ class GeneralisedLinear(Objective):
 
     def sum_scores(self, function: Callable[[Scores], Sequence[Any]], point: Array1) -> list[Array]:
         """Block by block, so that no array as long as a site is made."""
-        return self.pool.sums(lambda rows: function(self.scores(rows, point)), self.sites)
+        return self.pool.sums(lambda rows: function(self.scores(rows, point)), self.parts)
 
     def summarised(self, log_likelihood: float, deviance: float, pearson: float, units: int) -> Goodness:
         """``units`` are the rows or observations that Pearson's statistic adds up."""
@@ -126,7 +146,7 @@ class Gaussian(GeneralisedLinear):
             residuals = rows.outcome - self.predictor(rows, point)
             return np.sum(rows.weights * residuals**2), np.sum(rows.copies * np.log(rows.weights / rows.copies))
 
-        squares, log_weights = map(float, self.pool.sums(sums, self.sites))
+        squares, log_weights = map(float, self.pool.sums(sums, self.parts))
         count = self.observations
         log_likelihood = float(log_weights - count * (np.log(2 * np.pi * squares / count) + 1)) / 2
         goodness = self.summarised(log_likelihood, squares, squares, count)
@@ -152,9 +172,9 @@ class Binomial(GeneralisedLinear):
 
         def values(rows: Rows) -> list[Array1]:
             predictor = self.predictor(rows, point)
-            slope, curvature = self.derivatives(predictor, rows.outcome)
-            loss = np.log1p(np.exp(-np.abs(predictor))) + (np.maximum(predictor, 0) - rows.outcome * predictor)
-            return [loss, slope**2 / np.maximum(curvature, 1e-300)]
+            odds = np.exp(-np.minimum(np.abs(predictor), 700))  # of the less likely outcome
+            surprise = np.abs((predictor > 0) - rows.outcome)  # that outcome's share
+            return [np.log1p(odds) + surprise * np.abs(predictor), (surprise * (1 + odds) - odds) ** 2 / odds]
 
         loss, pearson = self.weighted_sums(values)
         return self.summarised(-loss, 2 * loss, pearson, self.rows if self.sites[0].grouped else self.observations)

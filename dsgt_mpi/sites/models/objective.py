@@ -12,6 +12,9 @@ from dsgt_mpi.sites.models.rows import Rows, Scores
 from dsgt_mpi.sites.models.whitening import Columns
 from dsgt_mpi.sites.pool import Pool
 
+Totals = tuple[Array1, Array2]
+"""A gradient and a Hessian, summed over all sites."""
+
 
 @dataclass
 class HazardTest:
@@ -50,10 +53,16 @@ class Objective(ABC):
     """Whether the loss is quadratic, with a variance that must be estimated."""
 
     def __init__(self, sites: list[Rows], pool: Pool, terms: list[str], ridge: Array1) -> None:
-        self.sites, self.pool, self.terms = sites, pool, terms
-        self.columns = Columns(sites, pool, terms, ridge)
-        own = np.sum([(len(site), site.copies.sum()) for site in sites], axis=0)
+        self.pool, self.terms = pool, terms
+        self.sites, self.parts = self.gathered(sites)
+        self.columns = Columns(self.parts, pool, terms, ridge)
+        own = np.sum([(len(part), part.copies.sum()) for part in self.parts], axis=0)
         self.rows, self.observations = map(round, pool.total(own)[0])
+
+    @staticmethod
+    def gathered(sites: list[Rows]) -> tuple[list[Rows], list[Rows]]:
+        """The hosted sites, and the same rows in the parts that are quickest to sum over."""
+        return sites, sites
 
     @staticmethod
     def identified(rows: Rows) -> Rows:
@@ -69,8 +78,8 @@ class Objective(ABC):
         """Of the whole loss along a column of mean square 1, if no term had an effect."""
 
     @abstractmethod
-    def loss_totals(self, point: Array1) -> tuple[Array1, Array2]:
-        """The gradient and the Hessian of the loss alone, from one pass over the rows."""
+    def loss_totals(self, point: Array1) -> Totals:
+        """Of the loss alone, from one pass over the rows."""
 
     @abstractmethod
     def site_scores(self, point: Array1) -> Iterable[Scores]:
@@ -84,11 +93,15 @@ class Objective(ABC):
         """The Hessian of the whole penalty."""
         return self.columns.weight * self.columns.penalty
 
-    def totals(self, point: Array1) -> tuple[Array1, Array2]:
+    def totals(self, point: Array1) -> Totals:
         gradient, hessian = self.loss_totals(point)
         if not self.columns.ridge.any():
             return gradient, hessian
         return gradient + self.penalty @ point, hessian + self.penalty
+
+    def first_totals(self, start: Array1) -> Totals:
+        """`totals` at `start`, where they may be cheaper."""
+        return self.totals(start)
 
     def sum_scores(self, function: Callable[[Scores], Sequence[Any]], point: Array1) -> list[Array]:
         """Each of the function's results, summed over the blocks of all sites."""

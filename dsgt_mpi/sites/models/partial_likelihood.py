@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array, Array1, Array2
+from dsgt_mpi.core.arrays import Array1, Array2
 from dsgt_mpi.sites.models.risk_sets import RiskSets
 from dsgt_mpi.sites.models.rows import Rows
 
@@ -21,17 +21,11 @@ class PartialLikelihood:
         self.predictor = predictor - predictor.max(initial=0)
         self.risk = rows.weights * np.exp(self.predictor)
 
-        self.sums = np.empty((len(point), len(sets)))
-        self.event_sums = np.zeros((len(point), len(sets)))
+        self.sums, self.event_sums = np.empty((2, len(point), len(sets)))
         for term, column in enumerate(self.x.T):
-            weighted = self.risk * column
-            self.sums[term] = sets.at_risk(weighted)
-            if sets.tied:
-                self.event_sums[term] = sets.among_events(weighted[sets.events])
-        self.totals = sets.at_risk(self.risk)
-        if sets.tied:
-            leaving = sets.among_events(self.risk[sets.events])
-            self.totals = self.totals[sets.turn_sets] - sets.gone * leaving[sets.turn_sets]
+            self.sums[term], self.event_sums[term] = sets.sums(self.risk * column)
+        staying, leaving = sets.sums(self.risk)
+        self.totals = staying[sets.turn_sets] - sets.gone * leaving[sets.turn_sets]
 
         # By set: the sums over its turns of weight · fᵏ / T, and of weight · fᵏ / T².
         hazard = sets.turn_weights / self.totals
@@ -39,8 +33,8 @@ class PartialLikelihood:
         self.steepness = [sets.over_turns(hazard / self.totals * sets.gone**k) for k in range(3)]
 
     def log_likelihood(self) -> float:
-        events = self.sets.events
-        return float(self.rows.weights[events] @ self.predictor[events] - self.sets.turn_weights @ np.log(self.totals))
+        observed = (self.rows.weights * self.rows.outcome) @ self.predictor
+        return float(observed - self.sets.turn_weights @ np.log(self.totals))
 
     @np.errstate(all="ignore")
     def derivatives(self, emphasis: Array1 | None = None) -> tuple[Array1, Array2]:
@@ -48,34 +42,25 @@ class PartialLikelihood:
         sets, design = self.sets, self.rows.design
         if emphasis is None:
             emphasis = np.ones(len(sets))
-        expected = np.maximum(self._exposure(emphasis * self.hazard[0], emphasis * self.hazard[1]), 0)
+        expected = self.risk * np.maximum(sets.while_at_risk(emphasis * self.hazard[0], emphasis * self.hazard[1]), 0)
         hessian = design.gram(expected) - np.dot(self.sums * (emphasis * self.steepness[0]), self.sums.T)
         if sets.tied:
             cross = np.dot(self.sums * (emphasis * self.steepness[1]), self.event_sums.T)
             hessian += cross + cross.T - np.dot(self.event_sums * (emphasis * self.steepness[2]), self.event_sums.T)
-        expected[sets.events] -= self.rows.weights[sets.events] * sets.at_events(emphasis)
-        return design.column_sums(expected), hessian
+        return design.column_sums(expected - self.rows.weights * sets.at_events(emphasis)), hessian
 
     def residuals(self) -> tuple[Array1, Array2, Array2]:
         """Each row's expected events, its mean distance from those at risk with it, and its gradient by unit weight."""
         sets, (whole, gone), steepness = self.sets, self.hazard, self.steepness
-        expected = np.maximum(self._exposure(whole, gone), 0)
-        inverse = np.divide(1, expected, out=np.zeros(len(expected)), where=expected > 1e-200)
+        exposure = np.maximum(sets.while_at_risk(whole, gone), 0)
+        inverse = np.divide(1, exposure, out=np.zeros(len(exposure)), where=exposure > 1e-200)
+        expected = np.exp(self.predictor) * exposure
         distances, gradients = np.empty(self.x.shape, order="F"), np.empty(self.x.shape, order="F")
         for term, (column, sums, own) in enumerate(zip(self.x.T, self.sums, self.event_sums, strict=True)):
-            means = self._exposure(steepness[0] * sums - steepness[1] * own, steepness[1] * sums - steepness[2] * own)
-            gradient = expected * column - means
-            distances[:, term] = gradient * inverse
-            gradient /= self.rows.weights
-            gradient[sets.events] -= column[sets.events] - sets.at_events(
-                (whole * sums - gone * own) / sets.event_weights
+            others = sets.while_at_risk(
+                steepness[0] * sums - steepness[1] * own, steepness[1] * sums - steepness[2] * own
             )
-            gradients[:, term] = gradient
-        return expected, distances, gradients
-
-    def _exposure(self, whole: Array1, gone: Array1) -> Array:
-        """Each row's risk times the sum of ``whole`` over its sets, less ``gone`` at its own event."""
-        exposure = self.sets.while_at_risk(whole)
-        if self.sets.tied:
-            exposure[self.sets.events] -= self.sets.at_events(gone)
-        return self.risk * exposure
+            distance = np.subtract(column, others * inverse, out=distances[:, term])
+            at_event = self.rows.outcome * column - sets.at_events((whole * sums - gone * own) / sets.event_weights)
+            np.subtract(expected * distance, at_event, out=gradients[:, term])
+        return self.rows.weights * expected, distances, gradients

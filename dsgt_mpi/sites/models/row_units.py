@@ -50,8 +50,7 @@ class RowUnits(Units):
             moments[:, dense] = np.concatenate([of_squares @ squares, of_fourths @ squares**2])
             for factor in design.factors:
                 own = design.times_own_column(self.inverse, factor) ** 2
-                for moment, values in zip(moments, [*of_squares * own, *of_fourths * own**2], strict=True):
-                    moment[factor.columns] = np.bincount(factor.codes, values, len(factor.columns))
+                moments[:, factor.columns] = factor.level_sums(np.concatenate([of_squares * own, of_fourths * own**2]))
             return [moments[:, :-1]]
 
         return Moments(*self.objective.sum_scores(sums, self.point)[0])

@@ -1,12 +1,15 @@
 """A site's rows as the models see them, and what each row adds to a fit."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array1, Indices
 from dsgt_mpi.sites.models.design import Design
+
+SMALL_SITE = 16_384
+"""In rows. A smaller site would not fill one block of a sum."""
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,13 @@ class ByRow:
 
     def take(self, rows: Any) -> Self:
         taken: dict[str, Any] = {}
-        for field in fields(self):
-            value = getattr(self, field.name)
+        for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
-                taken[field.name] = value[rows]
+                value = value[rows]
             elif isinstance(value, Design):
-                taken[field.name] = value.take(rows)
-        return replace(self, **taken)
+                value = value.take(rows)
+            taken[name] = value
+        return type(self)(**taken)
 
     def block(self, start: int, stop: int) -> Self:
         return self.take(slice(start, stop))
@@ -48,6 +51,27 @@ class Rows(ByRow):
     strata: Indices | None = None
     start: Array1 | None = None
     stop: Array1 | None = None
+
+
+def gathered(sites: list[Rows]) -> tuple[list[Rows], list[Rows]]:
+    """The sites, and the same rows with all small sites as one part. Both share their designs' memory.
+
+    A sum over independent rows then costs a few calls to NumPy, and not a few for each of a thousand sites.
+    """
+    small = [index for index, site in enumerate(sites) if 0 < len(site) < SMALL_SITE]
+    if len(small) < 2:
+        return sites, sites
+    names = ("weights", "copies", "outcome", "offset")
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(sites[i], name) for i in small]) for name in names}
+    design = Design.joined([sites[i].design for i in small])
+    parts = [replace(sites[small[0]], design=design, clusters=None, **arrays)]
+    parts += [site for site in sites if len(site) >= SMALL_SITE]
+
+    sites, start = sites.copy(), 0
+    for index in small:
+        stop = start + len(sites[index])
+        sites[index], start = replace(sites[index], design=design.take(slice(start, stop))), stop
+    return sites, parts
 
 
 @dataclass(frozen=True)

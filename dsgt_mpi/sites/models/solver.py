@@ -9,7 +9,7 @@ import numpy as np
 
 from dsgt_mpi.core.arrays import Array1, Array2
 from dsgt_mpi.core.errors import NoRegionError
-from dsgt_mpi.sites.models.objective import Objective
+from dsgt_mpi.sites.models.objective import Objective, Totals
 from dsgt_mpi.sites.models.whitening import COLLINEAR, SHARP, is_definite, shifted, towards_identity, unit_diagonal
 from dsgt_mpi.sites.reading.labels import listing
 
@@ -35,11 +35,12 @@ class Solution(NamedTuple):
 
 
 def solve(objective: Objective, max_passes: int) -> Solution:
-    solution = _solve_from(objective, objective.start(), max_passes)
+    start = objective.start()
+    solution = _solve_from(objective, start, objective.first_totals(start), max_passes)
     for _ in range(MAX_ADJUSTMENTS):
         if not objective.adjust(solution.point):
             return solution
-        again = _solve_from(objective, solution.point, max_passes)
+        again = _solve_from(objective, solution.point, objective.totals(solution.point), max_passes)
         solution = again._replace(passes=solution.passes + 1 + again.passes)
     raise NoRegionError("no estimate: the dispersion does not settle; try --family poisson")
 
@@ -55,8 +56,8 @@ def is_sound(objective: Objective, hessian: Array2) -> bool:
     return objective.linear or (_is_sharp(hessian) and not _is_flat(objective, hessian))
 
 
-def _solve_from(objective: Objective, start: Array1, max_passes: int) -> Solution:
-    solution = _newton(objective, start, min(max_passes, FIRST_PASSES))
+def _solve_from(objective: Objective, start: Array1, totals: Totals, max_passes: int) -> Solution:
+    solution = _newton(objective, start, totals, min(max_passes, FIRST_PASSES))
     if solution.converged and is_sound(objective, solution.hessian):
         return solution
 
@@ -76,8 +77,8 @@ def _solve_from(objective: Objective, start: Array1, max_passes: int) -> Solutio
 
 
 @np.errstate(all="ignore")  # a trial point may overflow, and is then refused
-def _newton(objective: Objective, point: Array1, max_passes: int) -> Solution:
-    (gradient, hessian), passes = objective.totals(point), 1
+def _newton(objective: Objective, point: Array1, totals: Totals, max_passes: int) -> Solution:
+    (gradient, hessian), passes = totals, 1
     if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
         raise NoRegionError(
             "no estimate: the sums overflow; check the scale of the outcome, and that the offset is a log"
@@ -130,7 +131,7 @@ def _refined(objective: Objective, solution: Solution, max_passes: int) -> Solut
             change = towards_identity(block)[0]
             objective.columns.change(change)
             point[dense] = np.linalg.solve(change, point[dense])
-        again = _newton(objective, point, max_passes - solution.passes)
+        again = _newton(objective, point, objective.totals(point), max_passes - solution.passes)
         solution = again._replace(passes=solution.passes + again.passes)
         if _is_sharp(solution.hessian) or objective.columns.has_factors or solution.passes >= max_passes:
             return solution
