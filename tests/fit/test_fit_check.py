@@ -90,3 +90,10 @@ def test_a_sites_own_estimate_is_withheld_only_if_that_term_rests_on_a_few():
     sites[0]["flag"] = 1 * (sites[0].index < 2)
     result = fit("y ~ t + flag", [*sites, sites[1][:2].copy()], by_site=["t", "flag"])
     assert [list(term.left_out) for term in result.by_site] == [["site 3"], ["site 0", "site 3"]]
+
+
+def test_one_row_is_found_in_a_large_file():
+    (site,) = simulate(sizes=[40_000])
+    assert fit("y ~ x + z", site, alone=True).description
+    with pytest.raises(InputError, match="some combination"):
+        fit("y ~ x + z", site.assign(z=site.x.mask(site.index == 39_999, 5)), alone=True)

@@ -66,6 +66,8 @@ def test_names_that_are_not_python_or_that_shadow_functions():
         ("y ~ x.clip(upper=0, inplace=True)", "takes only these arguments"),
         ("y ~ I(x + 9**9**9)", "the value is infinite"),
         ("y ~ I(x + 'a' * 10**12)", "arithmetic needs numbers"),
+        ("y ~ I(((x > 0) & (z > 2)) == 0)", "two ways"),
+        ("y ~ I(!(x > 0))", "write ~ in place of !"),
         ("y ~ I(x & z)", "must be true or false"),
         ("y ~ I(g == 1)", "put its levels in quotes"),
         ("y ~ I(ward == '1')", "holds numbers, not text"),

@@ -80,6 +80,7 @@ def test_parquet_other_encodings_and_decomposed_accents(tmp_path):
         (with_cell(5, 1, "1,5"), "site.csv, line 5: the cells do not match the header's 4 columns"),
         (with_cell(5, 3, '"open'), "site.csv, line 5: a quote is opened and never closed"),
         (with_cell(1, 1, "age"), "site.csv has no column 'x'; its columns are y, age, g, z"),
+        ("y,a name,5\n1,2,3\n", "no column 'x' or 'g'; check that it has a header"),
         (with_cell(1, 3, "x"), "site.csv has 2 columns named 'x'"),
         (CLEAN.partition("\n")[2], "site.csv has no column 'y', nor any other"),
         (CLEAN.encode("cp1252"), "not utf-8 text; pass its --encoding"),

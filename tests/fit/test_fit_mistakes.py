@@ -31,6 +31,8 @@ def test_too_few_ranks_for_a_pattern_leave_no_site_out(dsgt, tmp_path):
         ("y ~ y + x", "also a term"),
         ("y ~ x + offset(o)", "--offset"),
         ("y ~ factor(g)", r"C\(column\)"),
+        ("y ~ z + (x^2)", r"write I\(x\*\*2\)"),
+        ("y ~ log(z)^2", r"write I\(log"),
         ("y ~ I(x^2)", r"write \*\* in place of"),
         ("y ~ x + (1 | site)", "--cluster site"),
         ("y ~ x + (1 + x || g)", r"C\(g\)"),
@@ -55,7 +57,15 @@ def test_a_slip_in_the_formula_is_named(formula, cause):
         fit(formula, [site.assign(marked=site.g.replace("c", "N/A")) for site in simulate()])
 
 
-@pytest.mark.parametrize(("formula", "terms"), [("I(z + x**2 + np.exp(x))", 2), ("(x + z)**2", 4), ("{z + x**2}", 2)])
+@pytest.mark.parametrize(
+    ("formula", "terms"),
+    [
+        ("I(z + x**2 + np.exp(x))", 2),
+        ("(x + z)**2", 4),
+        ("I(~((x > 0) | (z > 2)) + (w > 1 | z > 2))", 2),
+        ("{z + x**2}", 2),
+    ],
+)
 def test_real_powers_stay(formula, terms):
     assert len(fit(f"y ~ {formula}", simulate()).terms) == terms
 

@@ -29,8 +29,8 @@ from dsgt_mpi.sites.site_data import SiteData
 T = TypeVar("T")
 U = TypeVar("U")
 
-WAY_OUT = "Merge rare levels or leave terms out. If the ranks may see each other's rows, pass --min-cell 1"
-WAY_OUT_ALONE = "With masks, the rows of other sites may cover these. Otherwise, merge rare levels or leave terms out"
+WAY_OUT = "Merge rare levels, or use fewer terms. If the ranks may see each other's rows, pass --min-cell 1"
+WAY_OUT_ALONE = "With masks, the rows of other sites may cover these. Otherwise, merge rare levels, or use fewer terms"
 IDENTIFIER_LABELS, IDENTIFIER_SHARE = 20, 0.9
 """A column with this many labels, and nearly one for each person, is refused before even its hashes are summed."""
 NEARLY = 0.1

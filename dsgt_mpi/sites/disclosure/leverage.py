@@ -14,6 +14,7 @@ would object to a level that is rare at each site but common over all.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ import numpy as np
 from dsgt_mpi.core.arrays import Array, Array1, Array2, Indices, Mask
 from dsgt_mpi.sites.disclosure.people import People
 from dsgt_mpi.sites.models.design import Design, Factor
-from dsgt_mpi.sites.pool import Pool
+from dsgt_mpi.sites.pool import BLOCK_ROWS, Pool
 
 ROUNDING = 1e-9
 """A smaller share of a column's square is taken for zero."""
@@ -47,8 +48,11 @@ class Rows:
         columns = np.r_[design.dense_columns, design.width + np.arange(len(extra))]
         return cls(Design(dense, columns, design.factors), weights, people)
 
-    def __len__(self) -> int:
-        return len(self.design)
+    def blocks(self) -> list["Rows"]:
+        """Of equal size. They know nothing of clusters."""
+        edges = np.linspace(0, len(self.design), len(self.design) // BLOCK_ROWS + 2).astype(int)
+        parts = [slice(start, stop) for start, stop in pairwise(edges)]
+        return [Rows(self.design.take(at), self.weights[at], People(self.people.per_row[at], None)) for at in parts]
 
 
 class Basis(NamedTuple):
@@ -69,7 +73,16 @@ class Basis(NamedTuple):
 
 def exposes(sites: Sequence[Rows], pool: Pool, few: int) -> bool:
     """Whether anyone at these sites needs cover from the others. If nobody does, no further test can fail."""
-    return any(np.any(few * SLACK * own >= 1) for own in _leverages(_basis(sites, pool.local()), few))
+
+    def has_exposed_row(rows: Sequence[Rows]) -> bool:
+        return any(np.any(few * SLACK * own >= 1) for own in _leverages(_basis(rows, pool.local()), few))
+
+    if not sites[0].design.factors and sites[0].people.persons is None:
+        # More rows only lower a leverage, so blocks that fit the cache may be enough to clear a large site.
+        blocks = [block for site in sites for block in site.blocks()]
+        if len(blocks) > len(sites) and not any(has_exposed_row([block]) for block in blocks):
+            return False
+    return has_exposed_row(sites)
 
 
 def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int) -> Array1:

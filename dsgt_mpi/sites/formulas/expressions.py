@@ -8,7 +8,7 @@ import ast
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -54,7 +54,7 @@ NAMESPACE = {
     "np": np,
     "__builtins__": {},
 }
-_compiled = cache(operators.compiled)
+_compiled = lru_cache(256)(operators.compiled)
 
 
 class Call(NamedTuple):

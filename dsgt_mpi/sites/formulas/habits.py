@@ -29,27 +29,29 @@ NOTATIONS = {
     r"\bas\.(factor|character|ordered)\(": "write C(column)",
     r"\bas\.(numeric|integer)\(": "write the column alone, or a test such as I(g == 'yes')",
     r"\bis\.na\(": "in --where, write x.isna(); elsewhere, incomplete rows are dropped",
+    r"~.*!(?!=)": "write ~ in place of !",
+    r"~.*(&&|\|\|)": "write & and | singly",
     r"##": "write a * b for Stata's a##b",
     r"#": "write a:b for Stata's a#b",
     r"(\w+)\$(\w+)": "write the column's name alone, {1}",
     r"%in%": "write x.isin([…]) for a list of values, or a / b for nesting",
-    r"\b(TRUE|FALSE)\b|=\s*[TF]\s*[,)]": "write True or False",
+    r"\b(TRUE|FALSE)\b|\w\s*=\s*[TF]\s*[,)]": "write True or False",
 }
 
 
 def in_formula(formula: str) -> str | None:
     """Advice on a notation that formulas do not have, or in which they mean something else."""
     bare = re.sub(r"""`[^`]*`|'[^']*'|"[^"]*\"""", "name", formula)
-    if match := re.search(r"[~+]\s*\([^()]*?\|\|?\s*([^()]+?)\s*\)", bare):
+    outside = _without_calls(bare)
+    if match := re.search(r"\([^()]*?\|\|?\s*([^()]+?)\s*\)", outside):
         return (
             f"there are no random effects; write + C({match[1]}) for fixed ones, pass --cluster {match[1]} for errors "
             "that allow for them, or --by-site for an effect that differs by site"
         )
-    outside = _outside_brackets(bare)
-    if match := re.search(r"\|\s*(.+)", outside):
-        return f"write + C({match[1].split('+')[0].strip()}) for fixed effects, in place of |"
-    if match := re.search(r"[~+:*]\s*([\w.]+)\s*(?:\^|\*\*)\s*(\d+)", outside):
-        return f"a formula's power of one column is that column; write I({match[1]}**{match[2]})"
+    if match := re.search(r"\|\s*([\w.]+)", outside):
+        return f"write + C({match[1]}) for fixed effects, in place of |"
+    if match := re.search(r"~.*?([\w.]+…?)\s*(?:\^|\*\*)\s*(\d+)", outside):
+        return f"a formula's power of one column is that column; write I({match[1].replace('…', '(…)')}**{match[2]})"
     if "~" not in bare and re.fullmatch(r"\s*[\w.]+(\s+[\w.#]+)+\s*", bare):
         outcome, *terms = bare.split()
         return f"write {outcome} ~ {' + '.join(terms)}"
@@ -63,9 +65,14 @@ def in_notation(text: str) -> str | None:
     return None
 
 
-def _outside_brackets(formula: str) -> str:
-    while True:
-        inner = re.sub(r"\([^()]*\)|\{[^{}]*\}", "…", formula)
-        if inner == formula:
-            return formula
-        formula = inner
+def _without_calls(formula: str) -> str:
+    """The formula's own notation, with … for the arguments of each call and for each expression in braces."""
+    kept, depth = "", 0
+    for character in formula:
+        if depth:
+            depth += (character in "({") - (character in ")}")
+        elif character == "{" or (character == "(" and re.match(r"[\w.]", kept[-1:])):
+            kept, depth = kept + "…", 1
+        else:
+            kept += character
+    return kept

@@ -243,6 +243,8 @@ def _part(factor: Expression, reduced: bool, coding: Coding) -> Part:
             contrasts = contrasts()
         elif not isinstance(contrasts, Contrasts):
             contrasts = CustomContrasts(contrasts)
+        if isinstance(contrasts, TreatmentContrasts) and label(contrasts.base) in coding.levels[factor.text]:
+            contrasts = type(contrasts)(base=levels[coding.levels[factor.text].index(label(contrasts.base))])
         fields = list(contrasts.get_coding_column_names(levels, reduced_rank=reduced))
         form = contrasts.get_factor_format(levels, reduced_rank=reduced)
         part = Part(factor.text, [form.format(name=factor.text, field=field) for field in fields])

@@ -11,7 +11,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Factor
 
 from dsgt_mpi.core.errors import InputError, require
-from dsgt_mpi.sites.formulas import habits
+from dsgt_mpi.sites.formulas import habits, operators
 from dsgt_mpi.sites.formulas.expressions import Expression, parse, unparse
 from dsgt_mpi.sites.formulas.learning import State
 from dsgt_mpi.sites.reading.request import SITE
@@ -137,6 +137,9 @@ def _sides(formula: str) -> tuple[SimpleFormula, SimpleFormula]:
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
     if not (isinstance(left, SimpleFormula) and isinstance(right, SimpleFormula) and len(right)):
         raise ValueError("it needs an outcome, a ~ and at least one term")
+    for factor in (factor for term in (*left, *right) for factor in term.factors):
+        if factor.eval_method is Factor.EvalMethod.PYTHON and operators.is_ambiguous(factor.expr):
+            raise ValueError(f"{factor.expr} can be read in two ways; write and, or in place of &, |")
     return left, right
 
 

@@ -18,6 +18,23 @@ def respelled(code: str) -> str:
     return re.sub(rf"{QUOTED}|&&?|\|\|?|!(?!=)", lambda match: SPELLINGS.get(match[0], match[0]), code).strip()
 
 
+def is_ambiguous(code: str) -> bool:
+    """Whether it is like ``a & b == 0``. formulaic drops the brackets of ``(a & b) == 0``, so it could mean either."""
+    for node in ast.walk(ast.parse(re.sub("`[^`]*`", "name", code).strip(), mode="eval")):
+        if isinstance(node, ast.Compare) and len(node.ops) == 1:
+            for operands in map(_joined, (node.left, node.comparators[0])):
+                if len(operands) > 1 and all(any(isinstance(n, ast.Name) for n in ast.walk(o)) for o in operands):
+                    return True
+    return False
+
+
+def _joined(node: ast.expr) -> list[ast.expr]:
+    """The operands of a run of & and |."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr):
+        return _joined(node.left) + _joined(node.right)
+    return [node]
+
+
 def compiled(tree: ast.expr) -> CodeType:
     """It must be run with `OPERATORS` among its names."""
     expression = ast.Expression(_ByRow().visit(copy.deepcopy(tree)))

@@ -27,7 +27,9 @@ from dsgt_mpi.sites.reading.request import TITLE_LINES, Request
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 1 << 20
 SAMPLE_ROWS = 200
-"""Below the header. They show the decimal mark, and which columns Arrow should try to parse as numbers."""
+"""Below the header. They show the decimal mark."""
+FIRST_ROWS = 20
+"""Enough to guess which columns Arrow can parse as numbers. A wrong guess only costs time."""
 PIECE_BYTES = 1 << 22
 """Enough to pay for a call to Arrow. A few pieces for each core are in memory at once."""
 MAX_ROW_BYTES = 1 << 25
@@ -66,6 +68,8 @@ class Delimited(Opened):
 
         below = lines[self.header_lines :]
         self.rows = int(1.1 * self.size * len(below) / max(sum(map(len, below)), 1)) + 1
+        if self.separator == "," and '"' not in head:  # no cell can hold a comma
+            below = below[:FIRST_ROWS]
         sample = [cells for cells in csv.reader(below, delimiter=self.separator) if len(cells) == len(self.header)]
         columns = list(zip(*sample, strict=True)) or [()] * len(self.header)
         self.decimal = request.decimal or self._decimal_mark(columns, request)

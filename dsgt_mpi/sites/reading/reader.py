@@ -1,5 +1,6 @@
 """Reading a site from a file or a table in memory."""
 
+import builtins
 import os
 
 import numpy as np
@@ -47,7 +48,7 @@ def _open(source: Source, request: Request, map: Map) -> Opened:
         return Frame(name, content, request)
     ending = content.suffix.lower()
     if ending in (".parquet", ".pq"):
-        return Parquet(name, content, request)
+        return Parquet(name, content, request, threaded=map is not builtins.map)
     if ending in foreign.SPREADSHEETS:
         return foreign.Spreadsheet(name, content, request)
     if ending in foreign.DATA_SETS:

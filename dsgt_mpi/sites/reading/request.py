@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.core.text import visible
 from dsgt_mpi.sites.reading.faults import SiteError, at_each
-from dsgt_mpi.sites.reading.labels import likeness, listing
+from dsgt_mpi.sites.reading.labels import is_number, likeness, listing
 
 SITE = "site"
 """The variable that holds the site's name, unless the files have such a column."""
@@ -55,6 +55,7 @@ class Request:
             )
         if absent := [name for name in names if likeness(name) not in alike]:
             problem = f"{site} has no column {' or '.join(map(repr, absent))}{_habit(absent)}"
+            require(not any(map(is_number, header)), f"{problem}; check that it has a header")
             raise SiteError(f"{problem}; its columns are {visible(listing(header))}", problem)
 
         def position(name: str) -> int:

@@ -17,8 +17,8 @@ PARQUET_BATCH_ROWS = 65_536
 
 
 class Parquet(Opened):
-    def __init__(self, name: str, path: Path, request: Request) -> None:
-        self.name, self.path, self.decimal = name, path, request.decimal
+    def __init__(self, name: str, path: Path, request: Request, threaded: bool) -> None:
+        self.name, self.path, self.decimal, self.threaded = name, path, request.decimal, threaded
         self.orders: dict[str, list[Any]] = {}
         with pa.OSFile(os.fsencode(path)) as stream:
             file = _parquet_file(stream)
@@ -29,7 +29,7 @@ class Parquet(Opened):
         keys = {name: self.schema.names[position] for name, position in self.positions.items()}
         with pa.OSFile(os.fsencode(self.path)) as stream:
             file = _parquet_file(stream)
-            for batch in file.iter_batches(PARQUET_BATCH_ROWS, columns=list(keys.values()), use_threads=False):
+            for batch in file.iter_batches(PARQUET_BATCH_ROWS, columns=list(keys.values()), use_threads=self.threaded):
                 for name, key in keys.items():
                     if _declares_order(batch[key], self.schema):
                         self.orders.setdefault(name, []).extend(batch[key].dictionary.to_pylist())
