@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference_state
+from conftest import assert_same_result
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -83,20 +84,6 @@ def test_every_estimator_matches_its_formula_on_the_stored_path(dim, graph, agen
     np.testing.assert_allclose(average.covariance, plugin.mean(axis=0), atol=1e-9 * np.abs(plugin).max())
 
 
-def assert_same(first, second, path="result"):
-    if isinstance(first, dict):
-        assert first.keys() == second.keys()
-        for key in first.keys() - {"layout", "versions", "rounds"}:
-            assert_same(first[key], second[key], f"{path}.{key}")
-    elif isinstance(first, list) and first and isinstance(first[0], dict):
-        for one, other in zip(first, second, strict=True):
-            assert_same(one, other, path)
-    elif np.asarray(first).dtype.kind == "f":
-        np.testing.assert_allclose(first, second, rtol=0, atol=1e-9 * np.abs(first).max(), err_msg=path)
-    else:
-        assert first == second, path
-
-
 @pytest.mark.parametrize(
     ("arguments", "layouts"),
     [
@@ -118,7 +105,7 @@ def test_one_seed_gives_one_result_in_every_layout(dsgt, tmp_path, arguments, la
     for ranks in layouts:
         shared = result(ranks=ranks)
         assert shared["layout"]["ranks"] == ranks
-        assert_same(alone, shared)
+        assert_same_result(alone, shared)
 
 
 def test_threads_do_not_change_a_bit(monkeypatch):
@@ -130,7 +117,7 @@ def test_threads_do_not_change_a_bit(monkeypatch):
 def test_other_horizons_do_not_change_a_result():
     options = {"problem": "huber", "replications": 16, "methods": f"corrected,{PATH_METHODS}"}
     alone, among = (dsgt_mpi.coverage(iterations=k, **options).to_dict() for k in (700, [7, 33, 500, 700]))
-    assert_same(alone["rows"], among["rows"][-10:])
+    assert_same_result(alone["rows"], among["rows"][-10:])
 
 
 @pytest.mark.parametrize("problem", ["logistic", OWN])
@@ -139,7 +126,7 @@ def test_a_continued_run_is_the_longer_run(problem):
     job = dsgt_mpi.Run(**options)
     for more in (3, 14, 483, 1500):
         result = job.advance(more)
-    assert_same(result.to_dict(), dsgt_mpi.run(iterations=2000, **options).to_dict())
+    assert_same_result(result.to_dict(), dsgt_mpi.run(iterations=2000, **options).to_dict())
 
 
 def test_a_run_stops_soon_after_it_reaches_a_precision():

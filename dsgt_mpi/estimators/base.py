@@ -10,6 +10,9 @@ from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.core.stateful import State
 from dsgt_mpi.regions.distributions import Distribution
 
+LEAST_SHOWN = 0.25
+"""Windows that show less of the spread are shorter than the iterates' memory, and are flagged."""
+
 
 class Iterates(NamedTuple):
     """Some consecutive iterates. How many come at once varies, and must not change the result."""
@@ -41,6 +44,17 @@ class Evidence(NamedTuple):
     """The variance that a run of this length gives the average, over its limit. The paper's recipe takes it as 1."""
     memory: Array
     """Iterations over which the iterates stay correlated, on average. Both are of shape (lane, 1, 1)."""
+
+    def share_shown(self, length: float) -> Array:
+        """The variance of a sum of this many iterates, which are nearly AR(1), over its long-run value.
+
+        Under the paper's recipe, which makes no such correction, it is 1.
+        """
+        return 1 + self.memory / length * np.expm1(-length / self.memory)
+
+    def widened(self, covariance: Array, shown: Array) -> Array:
+        """A covariance from windows of iterates, which show only this share of their spread."""
+        return self.allowance * covariance / np.maximum(shown, LEAST_SHOWN)
 
 
 class Estimate(NamedTuple):

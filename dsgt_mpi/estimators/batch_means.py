@@ -16,8 +16,6 @@ EXTRA_BATCHES = 2
 """Equal batches are this many more, which keeps their regions within 1.5 times the true radius."""
 CELLS_IN_A_BATCH = 4
 """About. At least half of the cells are in use, so batches can be of nearly equal length at any horizon."""
-LEAST_SHOWN = 0.25
-"""Batches that show less of the spread are shorter than the iterates' memory, and are flagged."""
 
 
 class GrowingBatches(Estimator):
@@ -74,15 +72,9 @@ class EqualBatches(Estimator):
         starts = length * np.round(np.arange(self.batches) * count / self.batches / length)
         spread, batches = _spread(state["cells"], length * np.arange(self.cells + 1), [*starts, count])
         freedom = max(batches - 1, 1)
-        # Batches that are not far longer than the iterates' memory show too little spread, by a known factor.
-        shown = batches * _share_shown(count / batches, evidence.memory) - _share_shown(count, evidence.memory)
-        covariance = evidence.allowance * spread / np.maximum(shown, LEAST_SHOWN * freedom) / count
+        shown = (batches * evidence.share_shown(count / batches) - evidence.share_shown(count)) / freedom
+        covariance = evidence.widened(spread / freedom / count, shown)
         return Estimate(evidence.average, covariance, Distribution("hotelling", freedom), count / (batches + 1))
-
-
-def _share_shown(length: float, memory: Array) -> Array:
-    """The variance of a sum of this many iterates, which are nearly AR(1), over its long-run value."""
-    return 1 + memory / length * np.expm1(-length / memory)
 
 
 def _add_to_cells(cells: Array, edges: Indices, iterates: Iterates) -> None:

@@ -25,7 +25,9 @@ class OnlineBatchMeans(PartialSums):
     def estimate(self, state: State, evidence: Evidence) -> Estimate:
         lengths = self.lengths(evidence.iterates).astype(float)
         weight = lengths @ (lengths + 1) / 2
-        covariance = self.spread(state, evidence) / (weight * evidence.iterates)
+        window = (lengths**3).sum() / weight / 4  # half the length of a typical batch
+        spread = self.spread(state, evidence) / (weight * evidence.iterates)
+        covariance = evidence.widened(spread, evidence.share_shown(window))
         freedom = 6 * weight**2 / (lengths**4).sum()  # Satterthwaite's
         distribution = Distribution("hotelling", freedom) if self.hotelling else Distribution()
-        return Estimate(evidence.average, covariance, distribution, window=(lengths**3).sum() / weight / 4)
+        return Estimate(evidence.average, covariance, distribution, window)

@@ -21,4 +21,5 @@ class RandomScaling(PartialSums):
         covariance = self.spread(state, evidence) / float(evidence.iterates) ** 3
         # V's smallest direction rests on wiggles about as short as one of d + 6 equal batches.
         window = evidence.iterates / (covariance.shape[-1] + SPARE_BATCHES + 1)
+        covariance = evidence.widened(covariance, evidence.share_shown(window))
         return Estimate(evidence.average, covariance, Distribution("random-scaling"), window)
