@@ -10,6 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from dsgt_mpi.topology.weights import weights_for
+
 MPIEXEC = os.environ.get("MPIEXEC") or shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 ROOT = Path(__file__).parents[1]
 OPEN_MPI = {
@@ -18,6 +22,8 @@ OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+PAPER = {"recipe": "paper", "problem": "ridge:high=2"}
 
 
 class Row(NamedTuple):
@@ -31,19 +37,26 @@ class Row(NamedTuple):
     limit: bool = False
 
     def cells(self) -> list[str]:
-        ratio = self.ours / self.theirs if self.limit else self.theirs / self.ours
-        met = self.goal is not None and (ratio <= self.goal if self.limit else ratio >= self.goal)
-        verdict = "met" if met else "**missed**"
-        goal = "" if self.goal is None else f"{'≤' if self.limit else '≥'} {self.goal:g}x, {verdict}"
-        outcome = f"{ratio:.3g}x {'as long' if self.limit else 'faster'}"
-        return [self.work, duration(self.ours), self.other, duration(self.theirs), outcome, goal]
+        if self.limit:
+            ratio, words, sign = self.ours / self.theirs, "as long", "≤"
+        else:
+            ratio, words, sign = self.theirs / self.ours, "faster", "≥"
+        goal = ""
+        if self.goal is not None:
+            met = ratio <= self.goal if self.limit else ratio >= self.goal
+            goal = f"{sign} {self.goal:g}x, {'met' if met else '**missed**'}"
+        return [self.work, duration(self.ours), self.other, duration(self.theirs), f"{figure(ratio)}x {words}", goal]
+
+
+def figure(number: float) -> str:
+    return f"{number:.3g}" if number < 999 else f"{number:,.0f}"
 
 
 def duration(seconds: float) -> str:
-    size, unit = next(
-        pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")] if seconds >= pair[0] or pair[1] == "ns"
-    )
-    return f"{seconds / size:.3g} {unit}"
+    for size, unit in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")]:
+        if seconds >= size:
+            return f"{figure(seconds / size)} {unit}"
+    return f"{figure(seconds * 1e9)} ns"
 
 
 def best(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
@@ -58,7 +71,11 @@ def best(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
 
 def python(*arguments: Any, ranks: int | None = None, env: dict[str, str] | None = None) -> str:
     """Run Python in a new process, and return what it prints."""
-    command = [*([MPIEXEC, "-n", ranks] if ranks else []), sys.executable, *arguments]
+    launcher = [MPIEXEC, "-n", ranks] if ranks else []
+    return output([*launcher, sys.executable, *arguments], env)
+
+
+def output(command: list[Any], env: dict[str, str] | None = None) -> str:
     env = os.environ | OPEN_MPI | (env or {})
     return subprocess.run(
         list(map(str, command)), cwd=ROOT, env=env, check=True, stdout=subprocess.PIPE, text=True
@@ -67,6 +84,17 @@ def python(*arguments: Any, ranks: int | None = None, env: dict[str, str] | None
 
 def peer(name: str, *arguments: Any, ranks: int | None = None) -> Any:
     return json.loads(python("-m", f"benchmarks.peers.{name}", *arguments, ranks=ranks).splitlines()[-1])
+
+
+def timed(function: str, ranks: int | None = None, env: dict[str, str] | None = None, **options: Any) -> Any:
+    """The result of a call of dsgt_mpi in a new process, with its ``seconds`` after start-up and its ``megabytes``."""
+    return json.loads(python("-m", "benchmarks.timed", function, json.dumps(options), ranks=ranks, env=env))
+
+
+def weights_file(folder: Path, agents: int) -> Path:
+    """The default graph's weights, for a peer."""
+    np.save(folder / "weights.npy", weights_for("random", agents, seed=0).matrix.toarray())
+    return folder / "weights.npy"
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:

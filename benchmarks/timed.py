@@ -3,16 +3,19 @@
 import json
 import sys
 import time
+from pathlib import Path
 
 import dsgt_mpi
 from dsgt_mpi.comm.world import leads
 
 function, options = getattr(dsgt_mpi, sys.argv[1]), json.loads(sys.argv[2])
-dsgt_mpi.run(iterations=30)
+rehearsal = options | {"iterations": 30}  # loads the kernels that the job needs
+if "replications" in options:
+    rehearsal["replications"] = min(options["replications"], 8)
+function(**rehearsal)
 start = time.perf_counter()
 result = function(**options)
 seconds = time.perf_counter() - start
 if leads():
-    with open("/proc/self/status") as status:  # noqa: PTH123
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    print(json.dumps(result.to_dict() | {"seconds": seconds, "megabytes": peak / 1024}))
+    megabytes = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    print(json.dumps(result.to_dict() | {"seconds": seconds, "megabytes": megabytes}))
