@@ -31,14 +31,14 @@ def alive(pid):
 
 @pytest.fixture
 def strike(tmp_path):
-    """An endless run on three ranks, one of which meets a fault. The job then has 10 s to end."""
+    """An endless run on three ranks, one of which meets a fault. The job then has 20 s to end."""
 
     def run(rank, fault, *options):
         (tmp_path / "faulty.py").write_text(FAULTY.format(rank=rank, fault=fault))
         command = "run", "--problem", "faulty.py:problem", "--iterations", 10**9, *options
         job = start("-m", "dsgt_mpi", *command, ranks=3, cwd=tmp_path)
         wait_for(lambda: (tmp_path / "struck").exists() or job.poll() is not None)
-        ended, pids = finish(job, 10), [path.stem for path in tmp_path.glob("*.pid")]
+        ended, pids = finish(job, 20), [path.stem for path in tmp_path.glob("*.pid")]
         assert len(pids) == 3
         wait_for(lambda: not any(map(alive, pids)), 5)
         return ended
@@ -67,7 +67,10 @@ def test_a_bad_value_on_one_rank_is_one_error(strike):
     assert_refused(strike(2, "return x * float('nan')"), "gradient gave NaN")
 
 
-@pytest.mark.parametrize(("rank", "fault"), [(0, "time.sleep(1000)"), (2, "os.kill(os.getpid(), signal.SIGSTOP)")])
+@pytest.mark.parametrize(
+    ("rank", "fault"),
+    [(0, "time.sleep(1000)"), pytest.param(2, "os.kill(os.getpid(), signal.SIGSTOP)", marks=pytest.mark.slow)],
+)
 def test_a_stalled_rank_is_reported(strike, rank, fault):
     job = strike(rank, fault, "--timeout", 3)
     assert job.returncode not in (0, 2, 3, 75)

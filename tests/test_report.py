@@ -86,8 +86,9 @@ def test_a_result_file_loads_back(job):
 
 
 def test_the_command_of_a_job_on_ranks_runs_in_a_shell(tmp_path, dsgt):
-    arguments = "fit", f"y ~ `{NAME}`", "./-a.csv", "b's $HOME.csv", "--json", "first.json", "--report", "page.html"
-    assert dsgt(*arguments, ranks=2).returncode == 0
+    arguments = "fit", f"y ~ `{NAME}`", "./-a.csv", "b's $HOME.csv", "--na=-99"
+    job = dsgt(*arguments, "--json", "first.json", "--report", "page.html", ranks=2)
+    assert job.returncode == 0, job.stderr
     line = command_on((tmp_path / "page.html").read_text())
     assert line.startswith("mpiexec -n 2 dsgt fit ")
     job = finish(spawn("sh", "-c", f"{line.replace('mpiexec', MPIEXEC, 1)} --json again.json", env=TOOLS))
