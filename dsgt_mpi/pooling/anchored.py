@@ -10,7 +10,7 @@ from dsgt_mpi.comm.world import World
 from dsgt_mpi.core.arrays import Array, Mask
 from dsgt_mpi.core.linalg import sandwich
 from dsgt_mpi.core.stateful import State, Stateful, under
-from dsgt_mpi.pooling import hessian_check, noise, verdict, warm_up, widths
+from dsgt_mpi.pooling import curvature, hessian_check, noise, verdict, warm_up, widths
 from dsgt_mpi.pooling.cells import Cells
 from dsgt_mpi.pooling.kept import Kept
 from dsgt_mpi.pooling.sums import Form, Pooled, Sums
@@ -21,9 +21,6 @@ from dsgt_mpi.regions.flags import Flags
 
 NEAR = 4
 """Squared standard errors for each dimension, within which a point agrees with the corrected estimate."""
-SAME_BASIN = 0.05
-"""A user's loss need not be convex, and few samples may lack a hill that more would show. So a refit starts afresh
-unless the last fit's second-order error would now be under this many squared standard errors for each dimension."""
 
 
 class Summary(NamedTuple):
@@ -126,8 +123,6 @@ class AnchoredSums(Stateful):
             return lanes
         start, dim = np.tile(self.start, (len(lanes), 1)), len(self.start)
         resumed = lanes & self.fit.solved & ~self.fit.by_chance
-        if isinstance(self.feed, FunctionFeed):
-            resumed &= self.fit.nonlinearity**2 * dim < SAME_BASIN * count * consensus.network.agents
         if resumed.any():
             pooled = self.fit.sums.pool(consensus, count, needed=resumed)
             near = pooled.distance(pooled.anchor) < NEAR * dim
@@ -180,7 +175,7 @@ class AnchoredSums(Stateful):
             anchor=anchor,
             bread=pooled.bread * rows,
             precision=pooled.precision * rows,
-            curvature=sums.steepest(consensus, pooled),
+            curvature=curvature.steepest(consensus, sums.hessian, pooled),
             nonlinearity=self.fit.nonlinearity,
             distance=distance,
             own_gradient=sums.centre - mean_gradient,
@@ -188,7 +183,7 @@ class AnchoredSums(Stateful):
 
     def point(self, consensus: Consensus, count: int) -> Array:
         """The corrected estimate (lane, d) without a refit, and NaN where there is none yet. Changes no state."""
-        return np.where(self.fit.solved[:, None], self.fit.sums.pool(consensus, count).point, np.nan)
+        return self.fit.sums.corrected(consensus, self.fit.solved)
 
     def summary(self, consensus: Consensus, count: int) -> Summary:
         """Changes no state."""

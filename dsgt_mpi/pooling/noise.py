@@ -31,7 +31,8 @@ class Noise(NamedTuple):
 
 
 def assess(consensus: Consensus, sums: Sums, pooled: Pooled, count: int, lanes: Mask | None = None) -> Noise:
-    """With ``lanes``, the result and ``consensus`` and ``pooled`` hold only those lanes of the sums."""
+    """The warm-up gives ``lanes``, and needs no thorough search for drift. The result, ``consensus`` and ``pooled``
+    then hold only those lanes of the sums."""
     width, dim = pooled.point.shape
     scatter, samples = pooled.scatter.copy(), np.full(width, float(count * consensus.network.agents))
     freedom = dim / (1 / pooled.freedom).sum(axis=1) + dim - 1
@@ -57,7 +58,7 @@ def assess(consensus: Consensus, sums: Sums, pooled: Pooled, count: int, lanes: 
 
     # A large jump looks like a long memory, and so can hide itself.
     doubtful = dependent & ~drifting
-    if doubtful.any():
+    if lanes is None and doubtful.any():
         drifting[doubtful] = _hides_jump(series.among(doubtful), change.time[doubtful], count)
     return Noise(scatter, freedom, samples, dependent, too_long, drifting)
 

@@ -13,12 +13,15 @@ from dsgt_mpi.problems.functions import FunctionFeed
 
 MAX_PASSES = 100
 """A fit that needs more is left until there are more samples."""
-QUADRATIC = 1.5
-"""A step is taken unseen if the curvatures at its ends, and on average, agree within this factor."""
+EVEN, SLACK = 3, 1.1
+"""A step is taken unseen if the curvatures at its ends agree within the first factor, and the average curvature lies
+between them within the second. Newton's steps down an exponential pass, and one into another basin hardly can."""
 SHARES = 1.4 ** -np.arange(8.0)[::-1]
 """Where a step is scanned. An uphill stretch is seen if it ends 1.4 times as far away as it begins."""
 MAX_SCANS = 6
 """Each further scan covers the first share of the one before, so a step may be a million times too long."""
+CONCAVE = 0.01
+"""A slope that falls by less than this share of the first slope may only show rounding."""
 SURE_SLOPE = 4
 """Standard errors by which the loss must fall from the start towards the solution, for the way to be certain."""
 
@@ -34,7 +37,7 @@ class Search:
         self.kept, self.start, self.form = kept, start, form
         self.smooth = form._replace(jumps=np.zeros_like(form.jumps))
         self.sums = Sums.empty(kept, np.full_like(start, np.nan), self.smooth)
-        self.found_jumps, self.seen_asymmetry = np.zeros((2, len(start)), bool)
+        self.found_jumps, self.seen_asymmetry, self.seen_concavity = np.zeros((3, len(start)), bool)
         self.at_start: Totals | None = None
         self.weight = np.empty(0)
         """At the solver's point. ``latest`` and ``latest_weight`` are at the point that it tried last."""
@@ -91,12 +94,13 @@ class Search:
         at_start = quadratic(totals.hessian, step)
         at_end = np.vecdot(tangent, apply(self.latest.hessian, step))
         on_average = np.vecdot(tangent, self.latest.gradient) + descent
-        curvatures = np.array([at_start, at_end, on_average])
-        even = (curvatures.max(axis=0) <= QUADRATIC * curvatures.min(axis=0)) & (at_start > 0)
-        doubtful = moving & accept & ~even
+        least, most = np.minimum(at_start, at_end), np.maximum(at_start, at_end)
+        even = (least > 0) & (most <= EVEN * least) & (least <= SLACK * on_average) & (on_average <= SLACK * most)
+        doubtful, concave = moving & accept & ~even, np.minimum(least, on_average) < -CONCAVE * descent
         if doubtful.any():
             line = (part[doubtful] for part in (point, step, tangent, descent))
-            share[doubtful] = _downhill_share(self.kept.among(doubtful), *line)
+            share[doubtful], concave[doubtful] = _scan(self.kept.among(doubtful), *line)
+        self.seen_concavity |= moving & concave
 
         # A jump at the minimum along the step is what stalls the search.
         overshot = moving & (~accept | (share < 1)) & ~self.form.jumps
@@ -110,21 +114,25 @@ class Search:
         return share
 
 
-def _downhill_share(kept: Kept, point: Array, step: Array, tangent: Array, descent: Array) -> Array:
-    """The share of each step that comes before the loss first turns uphill. The slope at the start is −descent."""
+def _scan(kept: Kept, point: Array, step: Array, tangent: Array, descent: Array) -> tuple[Array, Mask]:
+    """The share of each step that comes before the loss first turns uphill, and whether it was concave anywhere.
+
+    The slope at the start is −descent.
+    """
     share, scanned = np.ones((2, len(point)))
-    active = np.ones(len(point), bool)
+    active, concave = np.ones(len(point), bool), np.zeros(len(point), bool)
     for _ in range(MAX_SCANS):
         shares = np.outer(SHARES, scanned[active])
         gradients = kept.among(active).totals(list(point[active] + shares[..., None] * step[active]))
         slopes = np.vecdot(gradients, tangent[active]) / descent[active]
         share[active] = np.minimum(share[active], _first_turn(shares, slopes))
-        # If the slope has changed much by the first share, a whole hill may lie before it.
+        concave[active] |= (np.diff(slopes, axis=0) < -CONCAVE).any(axis=0)
+        # If the slope has changed by half at the first share, a whole hill may lie before it.
         scanned[active] = shares[0]
         active[active] = ~(np.abs(slopes[0] + 1) < 0.5)
         if not active.any():
             break
-    return np.where(active, np.minimum(share, scanned), share)
+    return np.where(active, np.minimum(share, scanned), share), concave
 
 
 def _first_turn(shares: Array, slopes: Array) -> Array:

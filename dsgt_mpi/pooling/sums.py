@@ -4,12 +4,13 @@ From them, consensus gives the corrected estimate anchor − H⁻¹G and its san
 For estimating equations, H stands for the Jacobian, and need not be symmetric.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from dsgt_mpi.comm.consensus import Consensus
-from dsgt_mpi.core.arrays import Array, Mask, by_lane, lanes_last
+from dsgt_mpi.core.arrays import Array, Mask, lanes_last
 from dsgt_mpi.core.linalg import apply, asymmetric, diagonal, invert, invert_jacobian, quadratic, sandwich
 from dsgt_mpi.core.products import add_products
 from dsgt_mpi.core.stateful import State, Stateful
@@ -17,9 +18,6 @@ from dsgt_mpi.pooling import widths
 from dsgt_mpi.pooling.cells import Cells
 from dsgt_mpi.pooling.kept import Kept
 from dsgt_mpi.problems.base import Feed, Samples, everywhere, in_lanes
-
-POWER_ITERATIONS = 8
-"""Enough for the largest curvature to about 10%, which the step's margin of stability allows for."""
 
 
 class Pooled(NamedTuple):
@@ -160,6 +158,15 @@ class Sums(Stateful):
             leading = (slice(size) for size in new.shape[:-1])
             own[*leading, where] = new
 
+    def corrected(self, consensus: Consensus, lanes: Mask) -> Array:
+        """Only the estimate (lane, d), in these lanes and else NaN. It costs far less than `pool`."""
+        gradient, hessian = consensus(self.gradient, self.hessian)
+        point = np.full_like(self.anchor.T, np.nan)
+        with suppress(np.linalg.LinAlgError):
+            step = np.linalg.solve(np.moveaxis(hessian, -1, 0)[lanes], gradient.T[lanes, :, None])
+            point[lanes] = self.anchor.T[lanes] - step[..., 0]
+        return point
+
     def pool(self, consensus: Consensus, count: int, needed: Mask | None = None) -> Pooled:
         totals = consensus(self.gradient, self.hessian, self.scatter, self.fourth, needed=needed)
         gradient, hessian, scatter, fourth = (np.moveaxis(total, -1, 0) for total in totals)
@@ -179,20 +186,3 @@ class Sums(Stateful):
         point = anchor - np.nan_to_num(apply(bread, gradient))
         width = widths.half_width(rows, kurtosis)
         return Pooled(anchor, point, hessian, bread, scatter, precision, freedom, width, equations, regular, noisy)
-
-    def steepest(self, consensus: Consensus, pooled: Pooled) -> Array:
-        """The largest curvature at any agent, in any direction, relative to the agents' mean. By power iteration."""
-        bread = lanes_last(pooled.bread).copy() * consensus.network.agents
-        units = np.where(pooled.equations[:, None], diagonal(pooled.covariance), diagonal(pooled.bread))
-        direction = np.broadcast_to(np.sqrt(np.abs(units)).T, self.gradient.shape)
-        pushed = np.einsum("aijl,ajl->ail", self.hessian, direction)
-        for _ in range(POWER_ITERATIONS):
-            following = np.einsum("ijl,ajl->ail", bread, pushed)
-            following_pushed = np.einsum("aijl,ajl->ail", self.hessian, following)
-            ratio = (following * pushed).sum(axis=1) / (direction * pushed).sum(axis=1)
-            if pooled.equations.any():  # H then gives no inner product, so lengths are measured by S⁻¹
-                before, after = (quadratic(pooled.precision, by_lane(each)) for each in (pushed, following_pushed))
-                ratio = np.where(pooled.equations, np.sqrt(after / before), ratio)
-            ratio = np.nan_to_num(ratio)
-            direction, pushed = following / ratio[:, None], following_pushed / ratio[:, None]
-        return np.maximum(consensus(np.abs(ratio), merge=np.maximum)[0], 1)

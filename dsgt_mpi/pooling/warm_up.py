@@ -23,6 +23,9 @@ STRAIGHT = 1e-4
 SPREAD_WEIGHT = 0.3
 """Equations count this share of the noise that their Jacobian adds as nonlinearity. That flags instruments whose
 first-stage F is under about 3."""
+SAME_BASIN = 0.02
+"""Few samples may lack a hill that more would show. A minimum of a loss that is not convex is in doubt while its
+second-order error passes this many squared standard errors for each dimension."""
 WORST_ERROR = 1e12
 """Stands for an overflow."""
 
@@ -36,7 +39,7 @@ class Fit(NamedTuple):
     It is scaled to one sample: with N samples it is √N times smaller.
     """
     by_chance: Mask
-    """See `Search.by_chance`."""
+    """Whether more samples may lead from the start to another minimum. The next fit then starts afresh."""
 
     @classmethod
     def unsolved(cls, sums: Sums) -> "Fit":
@@ -94,7 +97,8 @@ def _fit_smooth(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
             offset = factor.sum(axis=2)
             ends = (point - offset)[lanes], (point + offset)[lanes]
             sums.form.jumps[lanes] = jumps.between(kept.among(lanes), *ends, pooled.scatter[lanes])
-    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim, search.by_chance(point))
+    by_chance = search.by_chance(point) | (search.seen_concavity & (error > SAME_BASIN * dim))
+    return Fit(sums, solved, np.sqrt(error * kept.rows) / dim, by_chance)
 
 
 def _fit_jumping(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
