@@ -126,10 +126,11 @@ def _scan(kept: Kept, point: Array, step: Array, tangent: Array, descent: Array)
         gradients = kept.among(active).totals(list(point[active] + shares[..., None] * step[active]))
         slopes = np.vecdot(gradients, tangent[active]) / descent[active]
         share[active] = np.minimum(share[active], _first_turn(shares, slopes))
-        concave[active] |= (np.diff(slopes, axis=0) < -CONCAVE).any(axis=0)
-        # If the slope has changed by half at the first share, a whole hill may lie before it.
+        falls = (np.diff(slopes, axis=0) < -CONCAVE).any(axis=0)
+        concave[active] |= falls
+        # A whole hill may lie before the first share if the slope has changed by half there, or if it waves.
         scanned[active] = shares[0]
-        active[active] = ~(np.abs(slopes[0] + 1) < 0.5)
+        active[active] = falls | ~(np.abs(slopes[0] + 1) < 0.5)
         if not active.any():
             break
     return np.where(active, np.minimum(share, scanned), share), concave

@@ -20,6 +20,8 @@ WIDE_PASSES, WIDTH_TOLERANCE = 24, 2.5
 """A fit with wide differences has so many passes to reach the solution, with widths right within this factor."""
 STRAIGHT = 1e-4
 """A gradient that leaves a straight line by fewer squared standard errors has no jumps that matter."""
+ENOUGH_ROWS = 4096
+"""An earlier fit to half as many samples would have found any jumps that matter."""
 SPREAD_WEIGHT = 0.3
 """Equations count this share of the noise that their Jacobian adds as nonlinearity. That flags instruments whose
 first-stage F is under about 3."""
@@ -90,6 +92,8 @@ def _fit_smooth(kept: Kept, start: Array, form: Form, near: Mask) -> Fit:
     sums.form.jumps[...] = search.found_jumps
     if isinstance(kept.feed, FunctionFeed):
         flat, bent = converged & ~solved & pooled.noisy, solved & (error > STRAIGHT)
+        if kept.rows > ENOUGH_ROWS:
+            bent &= ~near
         if flat.any():
             factor[flat] = widths.search(kept.among(flat), point[flat], pooled.precision[flat], pooled.half_width[flat])
         lanes = flat | bent
