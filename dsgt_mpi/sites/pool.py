@@ -62,10 +62,6 @@ class Pool:
         parts = np.split(totals, np.cumsum([array.size for array in arrays])[:-1])
         return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
-    def consensus(self, *values: Array) -> list[Array]:
-        """The totals of values whose first axis is the hosted sites."""
-        return self.total(*(value.sum(axis=0) for value in values))
-
     def sums(self, function: Summands, sites: Sequence[Any]) -> list[Array]:
         """Each of the function's results, summed over the rows of all sites."""
         return self.total(*_added(self.site_sums(function, site) for site in sites))

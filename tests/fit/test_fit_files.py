@@ -16,7 +16,7 @@ from site_samples import assert_pooled, pooled, save, simulate
 
 import dsgt_mpi
 from dsgt_mpi import InputError
-from dsgt_mpi.sites.reading import delimited, opened
+from dsgt_mpi.sites.reading import delimited, opened, pieces
 
 fit = partial(dsgt_mpi.fit, se="hc0")
 
@@ -151,18 +151,19 @@ def test_a_stated_decimal_mark_settles_thousands(tmp_path, mark, thousands):
 
 
 @given(
-    piece_bytes=st.integers(30, 600),
+    piece_bytes=st.integers(5, 600),
     notes=st.lists(
         st.sampled_from(["", "plain", 'a "quote"', "two\nlines, with, many, commas, in, them", "é"]), min_size=1
     ),
     gaps=st.integers(0, 25),
+    end=st.sampled_from(["\n", "\r\n", "\r"]),
 )
-def test_pieces_may_end_anywhere(piece_bytes, notes, gaps):
+def test_pieces_may_end_anywhere(piece_bytes, notes, gaps, end):
     rows = FIRST.assign(x=FIRST.x.mask(FIRST.index < gaps), **{"note\n(free text)": np.resize(notes, len(FIRST))})
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
-        for name, value in {"PIECE_BYTES": piece_bytes, "HEAD_BYTES": 200, "SAMPLE_ROWS": 1}.items():
-            patch.setattr(delimited, name, value)
-        result = fit_with(folder, rows.to_csv(index=False, na_rep="NA"))
+        patch.setattr(pieces, "PIECE_BYTES", piece_bytes)
+        patch.setattr(delimited, "HEAD_BYTES", 200)
+        result = fit_with(folder, rows.to_csv(index=False, na_rep="NA").replace("\n", end))
     assert_pooled(result, pooled(FORMULA, [rows, SECOND]))
 
 

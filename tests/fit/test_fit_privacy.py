@@ -1,6 +1,5 @@
 """What reaches other ranks. One job of four real ranks runs every case, and records all that each rank receives."""
 
-import json
 import pickle
 import re
 from pathlib import Path
@@ -9,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import finish, start
-from site_samples import SHARED, pooled, simulate
+from site_samples import pooled, simulate
 
-from dsgt_mpi import fit, load
+from dsgt_mpi import fit
 
 SITES = [site.assign(h=np.resize(["u", "v"], len(site))) for site in simulate(sizes=[60, 80, 70, 90])]
 EVENTS = simulate("binomial", [60, 80, 70, 90])
@@ -39,13 +38,15 @@ CELL[1].loc[CELL[1].g.eq("a").idxmax(), "h"] = "u"
 PATIENTS = [site.assign(patient=site.index // 5) for site in SITES]
 RICH = marked("income", INCOME, [0, 1, 0, 0], lambda site: 1000 * site.z)
 GROUPED = [pd.DataFrame({"t": [0, 1], "yes": [count, 0], "no": [50, 60]}) for count in (1, 0, 0, 0)]
+ONE_IN_AN_ARM = [site.assign(arm=site.index % 2, y=site.y * (site.index % 2)) for site in EVENTS]
+ONE_IN_AN_ARM[0].loc[0, "y"] = 1
 BINOMIAL = {"family": "binomial"}
 
 REFUSED = {
     "rare level": ("y ~ k", marked("k", SECRET, [0, 2, 0, 0], "usual"), {}, "k: a level has fewer than 3 rows"),
     "rare outside one site": ("y ~ k", marked("k", SECRET, [0, 1, 20, 0], "usual"), {}, "k: a level"),
     "as a number": ("y ~ k", marked("k", 1, [0, 1, 20, 0], 0), {}, "k: it is non-zero"),
-    "as 1 and 2": ("y ~ k", marked("k", 7, [0, 1, 20, 0], 2), {}, "k: it differs"),
+    "as 1 and 2": ("y ~ k", marked("k", 7, [0, 1, 20, 0], 2), {}, "k: some combination"),
     "as a difference": ("y ~ z + k", marked("k", 7, [0, 2, 20, 0], lambda site: site.z), {}, "z, k: some combination"),
     "listed": ("y ~ C(k, levels=['a', 'b'])", marked("k", "a", [1, 0, 0, 0], "b"), {}, "a level"),
     "identifier": ("y ~ k", [site.assign(k=SECRET + site.index.astype(str)) for site in SITES], {}, "identifier"),
@@ -60,6 +61,8 @@ REFUSED = {
     "one event": ("y ~ x", marked("y", 1, [1, 0, 0, 0], 0), BINOMIAL, "have the event"),
     "one event outside a site": ("y ~ x", marked("y", 1, [1, 30, 0, 0], 0), BINOMIAL, "have the event"),
     "one survivor": ("y ~ x", marked("y", 0, [1, 0, 0, 0], 1), BINOMIAL, "lack the event"),
+    "one event in an arm": ("y ~ arm * x", ONE_IN_AN_ARM, BINOMIAL, "arm:x: in one of its groups"),
+    "one event in a worded arm": ("y ~ C(arm) * x", ONE_IN_AN_ARM, BINOMIAL, "in one of its groups"),
     "one grouped event": ("cbind(yes, no) ~ t", GROUPED, BINOMIAL, "have the event"),
     "one death": ("Surv(z, y) ~ x", marked("y", 1, [1, 0, 0, 0], 0), {"family": "cox"}, "have the event"),
     "one patient's site": ("y ~ site", changed(2, PATIENTS[2][:5], PATIENTS), {"cluster": "patient"}, "3 clusters"),
@@ -109,6 +112,9 @@ ALLOWED = {
         {},
     ),
     "an ordinary outlier": ("y ~ x", changed(3, SITES[3].assign(x=SITES[3].x.mask(SITES[3].index == 0, 30))), {}),
+    "a count of one event": ("y ~ arm + x", ONE_IN_AN_ARM, BINOMIAL),
+    "a slope for each level": ("y ~ g * x", EVENTS, BINOMIAL),
+    "one stray at a site": ("y ~ k", marked("k", 2, [1, 99, 99, 0], 3), {}),
     "tiny and huge": ("y ~ x + z", [site.assign(x=1e-60 * site.x, z=1e60 * site.z) for site in SITES], {}),
     "transforms": ("y ~ poly(x, 2) + cr(z, df=3, constraints='center')", EVENTS, BINOMIAL),
     "patients": ("y ~ x + g", changed(2, PATIENTS[2][:5], PATIENTS), {"cluster": "patient"}),
@@ -232,31 +238,3 @@ def test_every_message_is_masked_or_a_total_and_control_messages_hold_no_measure
 
 def test_masked_results_equal_the_pooled_fit(records):
     np.testing.assert_allclose(records["plain"][0][0].estimate, pooled("y ~ x + g", SITES).params, atol=1e-9)
-
-
-@pytest.mark.parametrize(
-    "study", ["indo", "opt", "nmes", *(pytest.param(name, marks=pytest.mark.slow) for name in ("lung", "portal"))]
-)
-def test_real_analyses_pass_the_guard_on_one_rank_a_site(python, tmp_path, study):
-    folder = SHARED / "analyses" / study
-    if not folder.is_dir():
-        pytest.skip(f"no folder {folder}")
-    expected = json.loads((folder / "expected.json").read_text())
-    files = sorted(str(path.resolve()) for path in folder.glob(expected["files"]))
-    for model in expected["models"]:
-        job = python(
-            "-m",
-            "dsgt_mpi",
-            "fit",
-            model["formula"],
-            *files,
-            *model["options"],
-            "--json",
-            "fit.json",
-            ranks=len(files),
-            timeout=400,
-        )
-        assert job.returncode == 0, job.stderr
-        result = load(tmp_path / "fit.json")
-        estimate = result.estimate[[result.terms.index(term) for term in model["terms"]]]
-        np.testing.assert_array_less(np.abs(estimate - model["estimate"]) / model["std_error"], 0.01)

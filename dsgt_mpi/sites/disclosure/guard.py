@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +53,7 @@ class Guard:
         self.by_cluster = options.cluster not in (None, SITE) and not options.shared_clusters
         """Sites and shared clusters, such as years, are not people."""
         self.unit = "clusters" if self.by_cluster else "rows"
+        self.few = f"fewer than {self.min_cell} {self.unit}"
         self.refusals: list[str] = []
         self.site_people: dict[int, People] = {}
         """By the index of each hosted site."""
@@ -89,32 +90,36 @@ class Guard:
             seen = np.array([total, total - own])
         return self.pool.total(is_few(seen, self.min_cell).any(axis=0))[0] > 0
 
-    def _note(self, what: str, problem: str) -> None:
+    def note(self, what: str, problem: str) -> None:
         self.refusals.append(f"- {what}: {problem}")
 
     def size(self, tables: Sequence[Table]) -> None:
         if self.active and self.too_few([[self.people(table).count()] for table in tables])[0]:
-            self._note("the whole model", f"fewer than {self.min_cell} {self.unit} are complete")
+            self.note("the whole model", f"{self.few} are complete")
 
-    def column(self, what: str, tables: Sequence[Table], values: Sequence[Array1], shares: bool = False) -> None:
-        """A few people must not stand out from 0, from 1, or from a value that all the others at their site have.
+    def term(self, what: str, tables: Sequence[Table], values: Sequence[Array1]) -> bool:
+        """A few people must not stand out from 0, or from 1. Returns whether the values pass."""
+        from_zero, from_one = self._too_few_with(tables, [(own != 0, own != 1) for own in values])
+        if from_zero or from_one:
+            self.note(what, f"it {'is non-zero' if from_zero else 'differs from 1'} in {self.few}")
+        return not (from_zero or from_one)
 
-        With ``shares`` the values are shares of events, which count the people within a row.
-        """
-        if not self.active:
-            return
-        counts, other_values = [], False
-        for people, own in zip(map(self.people, tables), values, strict=True):
-            apart = (own, 1 - own) if shares else (own != 0, own != 1)
-            counts.append([*map(people.count, apart), people.standing_out(own)])
-            other_values |= not shares and bool(np.any((own != 0) & (own != 1)))
-        from_zero, from_one, from_usual = self.too_few(counts)
-        if shares and (from_zero or from_one):
-            self._note(what, f"fewer than {self.min_cell} {self.unit} {'have' if from_zero else 'lack'} the event")
-        elif from_zero:
-            self._note(what, f"it is non-zero in fewer than {self.min_cell} {self.unit}")
-        elif from_one or (from_usual and self.pool.total(other_values)[0]):
-            self._note(what, f"it differs from its usual value in fewer than {self.min_cell} {self.unit}")
+    def column(self, what: str, tables: Sequence[Table], values: Sequence[Array1]) -> None:
+        """Nor from what all others at their site have. For values that are summed before `designs` can judge them."""
+        if self.active and self.term(what, tables, values):
+            apart = self.too_few([[self.people(t).standing_out(own)] for t, own in zip(tables, values, strict=True)])
+            if apart[0]:
+                self.note(what, f"it differs from its usual value in {self.few}")
+
+    def events(self, what: str, tables: Sequence[Table], shares: Sequence[Array1]) -> None:
+        """From each row's share of events."""
+        if self.active:
+            have, lack = self._too_few_with(tables, [(own, 1 - own) for own in shares])
+            if have or lack:
+                self.note(what, f"{self.few} {'have' if have else 'lack'} the event")
+
+    def _too_few_with(self, tables: Sequence[Table], traits: Sequence[Sequence[Any]]) -> Mask:
+        return self.too_few([list(map(self.people(t).count, own)) for t, own in zip(tables, traits, strict=True)])
 
     def shared_labels(self, what: str, people: dict[str, dict[str, float]], least: int = 0) -> dict[str, str] | None:
         """From each hosted site's people by label to all labels, with a site that has each. None after a refusal."""
@@ -131,7 +136,7 @@ class Guard:
 
     def _has_rare_label(self, what: str, people: dict[str, dict[str, float]], own: Counter[str], least: int) -> bool:
         if self.pool.total(len(own) >= max(IDENTIFIER_LABELS, IDENTIFIER_SHARE * own.total()))[0]:
-            self._note(what, "nearly every value is different, like an identifier")
+            self.note(what, "nearly every value is different, like an identifier")
             return True
         if self.alone:
             rare = sorted({label for counts in people.values() for label, count in counts.items() if count < least})
@@ -141,7 +146,7 @@ class Guard:
             rare = [label for label, few in zip(own, is_few(seen, least).any(axis=0), strict=True) if few]
         if not self.pool.total(bool(rare))[0]:
             return False
-        self._note(what, f"a level has fewer than {least} {self.unit}" + ("" if self.private else f": {listing(rare)}"))
+        self.note(what, f"a level has fewer than {least} {self.unit}" + ("" if self.private else f": {listing(rare)}"))
         return True
 
     def designs(self, sites: Sequence[SiteData], terms: list[str], outcome: str) -> None:
@@ -150,7 +155,7 @@ class Guard:
             return
         counts = [leverage.non_zero(site.design, self.site_people[site.index].per_row) for site in sites]
         for term in compress(terms, self.too_few(counts)):
-            self._note(term, f"it is non-zero in fewer than {self.min_cell} {self.unit}")
+            self.note(term, f"it is non-zero in {self.few}")
         self.settle()
         parties = [[site] for site in sites] if self.alone else [list(sites)]
         pool = self.pool.local() if self.alone else self.pool
@@ -167,8 +172,8 @@ class Guard:
             if votes.any():
                 names = [*terms, f"the outcome {outcome}"] if with_outcome else terms
                 named = [name for name in compress(names, votes) if name != "Intercept"]
-                problem = f"some combination singles out fewer than {self.min_cell} {self.unit}"
-                self._note(listing(named or ["the whole model"]), problem)
+                problem = f"some combination singles out {self.few}"
+                self.note(listing(named or ["the whole model"]), problem)
             self.settle()
 
     def allows(self, site: SiteData, terms: Sequence[int]) -> Mask:

@@ -23,10 +23,12 @@ class People:
             return float(np.sum(self.per_row * shares))
         return int(np.count_nonzero(np.bincount(self.persons, np.broadcast_to(shares, len(self.persons)))))
 
-    def by_code(self, codes: Indices, size: int) -> Any:
+    def by_code(self, codes: Indices, size: int, shares: Any = None) -> Any:
+        """The same count within each of ``size`` groups."""
         if self.persons is None:
-            return np.bincount(codes, self.per_row if self.per_row.strides[0] else None, size)
-        return np.bincount(pd.unique(self.persons.astype(np.int64) * size + codes) % size, minlength=size)
+            return np.bincount(codes, self.per_row if shares is None else self.per_row * shares, size)
+        pairs = self.persons.astype(np.int64) * size + codes
+        return np.bincount(pd.unique(pairs if shares is None else pairs[shares > 0]) % size, minlength=size)
 
     def standing_out(self, values: Array1) -> float:
         """Those whose value is not the site's usual one."""

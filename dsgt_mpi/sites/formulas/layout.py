@@ -116,6 +116,12 @@ class Layout:
         dense = [np.ravel(product.columns, order="F") for product in self.products if not product.coded]
         self.dense_columns = np.concatenate([np.empty(0, int), *dense])
 
+    @property
+    def levels_by_column(self) -> dict[str, list[str]]:
+        """Of the columns that are factors as they stand."""
+        factors, levels = [self.model.outcome, *self.model.factors.values()], self.coding.levels
+        return {factor.column: levels[factor.text] for factor in factors if factor.column and factor.text in levels}
+
     def codes(self, factor: Expression, table: Table) -> Indices:
         """Each row's position among the factor's agreed levels."""
         return level_codes(factor, table, self.coding, self.level_codes[factor.text])

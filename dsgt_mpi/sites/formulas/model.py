@@ -111,10 +111,6 @@ class Model:
         return any(len(term) == 1 and self.factors[term[0]].column == SITE for term in self.terms)
 
     @property
-    def uses_site(self) -> bool:
-        return any(SITE in factor.columns for factor in self.factors.values())
-
-    @property
     def expressions(self) -> list[Expression]:
         return [*self.times, self.outcome, *filter(None, [self.others]), *self.factors.values(), *self.strata]
 

@@ -54,7 +54,9 @@ def agree_on_types(variables: Variables, tables: list[Table], world: World, priv
     own: dict[str, str] = {}
     for table in tables:
         for name, column in table.columns.items():
-            if name not in own and not isinstance(column, pd.Categorical) and not is_missing(column).all():
+            if name in own or isinstance(column, pd.Categorical):
+                continue
+            if not (is_missing(column[:1]).all() and is_missing(column).all()):  # one row usually settles it
                 own[name] = table.name
     numeric = {name: site for rank in world.allgather(own) for name, site in rank.items()}
 

@@ -3,13 +3,12 @@
 import csv
 import io
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import pyarrow as pa
 import pyarrow.csv
@@ -21,7 +20,8 @@ from dsgt_mpi.sites.reading import decimals
 from dsgt_mpi.sites.reading.cells import MISSING, NA
 from dsgt_mpi.sites.reading.faults import SiteError
 from dsgt_mpi.sites.reading.labels import is_number
-from dsgt_mpi.sites.reading.opened import Batch, Opened, refuse_bomb
+from dsgt_mpi.sites.reading.opened import Batch, Opened
+from dsgt_mpi.sites.reading.pieces import MAX_ROW_BYTES, Piece, pieces
 from dsgt_mpi.sites.reading.request import TITLE_LINES, Request
 
 SEPARATORS = ",;\t|"
@@ -30,18 +30,8 @@ SAMPLE_ROWS = 200
 """Below the header. They show the decimal mark."""
 FIRST_ROWS = 20
 """Enough to guess which columns Arrow can parse as numbers. A wrong guess only costs time."""
-PIECE_BYTES = 1 << 22
-"""Enough to pay for a call to Arrow. A few pieces for each core are in memory at once."""
-MAX_ROW_BYTES = 1 << 25
 WORDS = pa.dictionary(pa.int32(), pa.string())
 OPEN_QUOTE = "a quote is opened and never closed"
-
-
-class Piece(NamedTuple):
-    """Whole rows, in UTF-8."""
-
-    text: bytearray
-    quotes: int
 
 
 class Delimited(Opened):
@@ -132,36 +122,9 @@ class Delimited(Opened):
                 yield {name: batch[str(position)] for name, position in self.positions.items()}
 
     def _pieces(self) -> Iterator[Piece]:
-        """A piece ends where its quotes are even in number. A stray quote, as in 5" nail, only makes pieces longer."""
         with self._open() as raw:
             file = raw if self.encoding == "utf-8" else pa.transcoding_input_stream(raw, self.encoding, "utf-8")
-            rest, read, title = bytearray(), 0, self.header_lines
-            while True:
-                text = bytearray(len(rest) + min(PIECE_BYTES, 20 * self.size))
-                text[: len(rest)] = rest
-                fresh = file.readinto(memoryview(text)[len(rest) :])
-                del text[len(rest) + fresh :]
-                read += fresh
-                refuse_bomb(self.name, self.size, read)
-                if title and fresh and read < HEAD_BYTES:  # the header may lie anywhere in the head
-                    rest = text
-                    continue
-                for _ in range(title):
-                    line_end = re.search(rb"\r\n?|\n|\Z", text)
-                    del text[: line_end.end() if line_end else 0]
-                title = 0
-                end = (text.rfind(b"\n") + 1 or text.rfind(b"\r") + 1) if fresh else len(text)
-                quotes = text.count(b'"', 0, end) if b'"' in text else 0
-                if fresh and (not end or quotes % 2) and len(text) < MAX_ROW_BYTES:
-                    rest = text
-                    continue
-                require(end or not fresh, f"{self.name} has a line of over {MAX_ROW_BYTES >> 20} MB")
-                rest = text[end:]
-                del text[end:]
-                if text:
-                    yield Piece(text, quotes)
-                if not fresh:
-                    return
+            yield from pieces(file, self.name, self.size, self.header_lines)
 
     def _parse(self, piece: Piece) -> tuple[pa.Table, int]:
         """The wanted columns, and the number of rows of bare separators among them."""
