@@ -68,6 +68,7 @@ def estimate(objective: Objective, solution: Solution, method: Method, dispersio
         return Errors(dispersion * covariance, freedom)
 
     kind = KINDS[method.kind]
+    objective.allow_for_baseline(kind.power, kind.clustered)
     working = objective.working_information(solution.point, information)
     if working is not information:
         inverse = invert(working)[0]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from dsgt_mpi.core.arrays import Array, Array1, Array2
@@ -41,7 +42,7 @@ class Cox(Objective):
         )
         self.events, self.sets = float(events), list(pool.map(RiskSets, sites))
         self._latest: tuple[Array1, list[PartialLikelihood]] | None = None
-        self._scores: list[Scores] = []
+        self.allow_for_baseline(0, False)
         super().__init__(sites, pool, terms, ridge)
 
     @staticmethod
@@ -74,7 +75,10 @@ class Cox(Objective):
 
     def site_scores(self, point: Array1) -> Iterable[Scores]:
         def scores(site: PartialLikelihood) -> Scores:
-            rows, (expected, distances, gradients) = site.rows, site.residuals()
+            rows, leverage = site.rows, site.baseline_leverage()
+            if self._clustered:
+                leverage = _between_clusters(rows, site.sets, leverage)
+            expected, distances, gradients = site.residuals((1 - leverage) ** -self._power)
             return Scores(
                 Design.of(distances),
                 rows.weights,
@@ -90,6 +94,10 @@ class Cox(Objective):
         if not self._scores:
             self._scores = list(self.pool.map(scores, sites))
         return self._scores
+
+    def allow_for_baseline(self, power: float, clustered: bool) -> None:
+        self._power, self._clustered = power, clustered
+        self._scores: list[Scores] = []
 
     def working_information(self, point: Array1, information: Array2) -> Array2:
         """For its leverage, a row is a Poisson count at its mean distance from those at risk with it."""
@@ -129,6 +137,14 @@ class Cox(Objective):
     def _total(self, function: Callable[[PartialLikelihood], Sequence[Any]], point: Array1) -> list[Array]:
         by_site = self.pool.map(function, self._at(point))
         return self.pool.total(*(np.sum(part, axis=0) for part in zip(*by_site, strict=True)))
+
+
+def _between_clusters(rows: Rows, sets: RiskSets, leverage: Array1) -> Array1:
+    """The baseline's leverage on clusters. It takes nothing from a cluster that holds its whole stratum."""
+    clusters = np.zeros(len(rows)) if rows.clusters is None else rows.clusters
+    strata = np.zeros(len(rows), np.int64) if rows.strata is None else rows.strata
+    counts = pd.Series(clusters).groupby(strata).nunique()[sets.strata].to_numpy()
+    return np.where(counts > 1, np.maximum(leverage, 1 / counts), 0)
 
 
 def _time_scale(rows: Rows, sets: RiskSets) -> Array1:

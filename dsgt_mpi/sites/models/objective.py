@@ -115,6 +115,10 @@ class Objective(ABC):
         """The matrix whose inverse is the model-based covariance."""
         return hessian
 
+    def allow_for_baseline(self, power: float, clustered: bool) -> None:
+        """From now on, divide `Scores` by a power of 1 − the leverage of any parameters that are not terms."""
+        return
+
     def working_information(self, point: Array1, information: Array2) -> Array2:
         """The matrix that `Scores` add up to, with the penalty. Leverages come from it."""
         return information

@@ -6,6 +6,9 @@ from dsgt_mpi.core.arrays import Array1, Array2
 from dsgt_mpi.sites.models.risk_sets import RiskSets
 from dsgt_mpi.sites.models.rows import Rows
 
+ONE_ROW = 1e-6
+"""A set whose other rows have less of its risk than this says nothing about the coefficients."""
+
 
 class PartialLikelihood:
     """At one point, with Efron's ties.
@@ -49,9 +52,25 @@ class PartialLikelihood:
             hessian += cross + cross.T - np.dot(self.event_sums * (emphasis * self.steepness[2]), self.event_sums.T)
         return design.column_sums(expected - self.rows.weights * sets.at_events(emphasis)), hessian
 
-    def residuals(self) -> tuple[Array1, Array2, Array2]:
+    @np.errstate(all="ignore")
+    def baseline_leverage(self) -> Array1:
+        """For each set, the share of its score's variance that the baseline hazard takes from the rows' residuals.
+
+        It is 1/n for n rows of equal risk, and so a half for matched pairs. For shares p of the risk, it is
+        Σ p² (x − x̄)² / Σ p (x − x̄)², which is taken here at its expected value for exchangeable x.
+        """
+        each = self.risk / self.rows.copies
+        total, second, third = (self.sets.sums(self.risk * each**k)[0] for k in range(3))
+        second, third = second / total**2, third / total**3
+        leverage = (second - 2 * third + second**2) / (1 - second)
+        return np.where(second < 1 - ONE_ROW, np.clip(leverage, 0, 0.5), 0)
+
+    def residuals(self, emphasis: Array1) -> tuple[Array1, Array2, Array2]:
         """Each row's expected events, its mean distance from those at risk with it, and its gradient by unit weight."""
-        sets, (whole, gone), steepness = self.sets, self.hazard, self.steepness
+        sets = self.sets
+        whole, gone = (emphasis * sums for sums in self.hazard)
+        steepness = [emphasis * sums for sums in self.steepness]
+        observed = sets.at_events(emphasis)
         exposure = np.maximum(sets.while_at_risk(whole, gone), 0)
         inverse = np.divide(1, exposure, out=np.zeros(len(exposure)), where=exposure > 1e-200)
         expected = np.exp(self.predictor) * exposure
@@ -61,6 +80,6 @@ class PartialLikelihood:
                 steepness[0] * sums - steepness[1] * own, steepness[1] * sums - steepness[2] * own
             )
             distance = np.subtract(column, others * inverse, out=distances[:, term])
-            at_event = self.rows.outcome * column - sets.at_events((whole * sums - gone * own) / sets.event_weights)
+            at_event = observed * column - sets.at_events((whole * sums - gone * own) / sets.event_weights)
             np.subtract(expected * distance, at_event, out=gradients[:, term])
         return self.rows.weights * expected, distances, gradients
