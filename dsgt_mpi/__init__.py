@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from dsgt_mpi.studies.paper import PaperResult, paper
     from dsgt_mpi.studies.run import Run, run
     from dsgt_mpi.studies.run_result import RunResult
-    from dsgt_mpi.studies.sweep import SweepResult, sweep
+    from dsgt_mpi.studies.sweep import sweep
+    from dsgt_mpi.studies.sweep_result import SweepResult
     from dsgt_mpi.topology.links import Link
 
 __version__ = "0.2.0"
@@ -65,7 +66,8 @@ _MODULES = {
     "studies.paper": ["PaperResult", "paper"],
     "studies.run": ["Run", "run"],
     "studies.run_result": ["RunResult"],
-    "studies.sweep": ["SweepResult", "sweep"],
+    "studies.sweep": ["sweep"],
+    "studies.sweep_result": ["SweepResult"],
 }
 
 

@@ -153,7 +153,8 @@ class Region:
     def _matrix(self, contrast: Any) -> Array:
         unit = np.eye(len(self.terms))
         if isinstance(contrast, Mapping):
-            contrast = sum(weight * unit[self._index(term)] for term, weight in contrast.items())
+            weights = options.numbers("a contrast's weights", list(contrast.values()), (len(contrast),))
+            contrast = weights @ unit[[self._index(term) for term in contrast]]
         elif np.asarray(contrast).dtype.kind == "U":
             contrast = unit[[self._index(str(term)) for term in np.atleast_1d(contrast)]]
         matrix = np.atleast_2d(np.asarray(contrast, float))

@@ -5,6 +5,7 @@ import numpy as np
 from dsgt_mpi.core.arrays import Array1, Mask
 from dsgt_mpi.sites.models.covariance import Method
 from dsgt_mpi.sites.models.design import Design
+from dsgt_mpi.sites.models.rows import Rows
 from dsgt_mpi.sites.options import FitOptions
 from dsgt_mpi.sites.pool import Pool
 from dsgt_mpi.sites.prepare import Prepared
@@ -26,7 +27,10 @@ def choose(options: FitOptions, prepared: Prepared, site_level: Mask, names_site
     kind = options.se or ("cluster" if options.cluster else "hc2")
     method = Method("cr2" if kind == "cluster" else kind, prepared.clusters, sites > 1)
 
-    shared = [prepared.terms[i] for i in np.flatnonzero(site_level) if prepared.terms[i] != "Intercept"]
+    shared = []
+    for group, columns in prepared.groups.items():
+        constant = [prepared.terms[i] for i in columns if site_level[i] and prepared.terms[i] != "Intercept"]
+        shared += [group] if len(constant) == len(columns) > 0 else constant
     if not shared or sites < 2 or names_sites or options.cluster == "site":
         return method, []
     finding = f"{listing(shared)} {'is' if len(shared) == 1 else 'are'} constant within each site"
@@ -36,6 +40,16 @@ def choose(options: FitOptions, prepared: Prepared, site_level: Mask, names_site
         return method, [f"{finding}, so these errors may be far too small; consider --cluster site."]
     why = f"Errors are clustered by site, because {finding}: the evidence is {sites} sites, not {prepared.rows:,} rows."
     return method._replace(kind="cr2"), [why]
+
+
+def about_weights(options: FitOptions, sites: list[Rows], pool: Pool) -> list[str]:
+    """Whole weights are often counts, which would give much smaller errors."""
+    if not options.weights or options.frequency or sites[0].grouped:
+        return []
+    fractional, several = pool.total(np.any([((s.weights % 1).any(), (s.weights > 1).any()) for s in sites], axis=0))[0]
+    if fractional or not several:
+        return []
+    return ["Each row is one observation. If the weights count identical rows, pass them as --frequency."]
 
 
 def _varying(design: Design) -> Mask:

@@ -47,7 +47,8 @@ def fit(options: FitOptions) -> FitResult:
         with threads.mapping(world) as spread:
             pool = Pool(network, spread)
             prepared = prepare(model, hosted, pool, options)
-            found = _analyse(model, prepared, pool, options)
+            labels = sources.site_labels(hosted, world)
+            found = _analyse(model, prepared, [labels[site] for site in network.hosted], pool, options)
 
         files = all(sources.is_path(source.content) for source in given)
         names = [site.name for site in (given if files else prepared.described)]
@@ -78,7 +79,7 @@ def _network(graph: Any, sites: int, seed: int, world: World) -> Network:
     return Network(mixing, world)
 
 
-def _analyse(model: Model, prepared: Prepared, pool: Pool, options: FitOptions) -> dict[str, Any]:
+def _analyse(model: Model, prepared: Prepared, labels: list[str], pool: Pool, options: FitOptions) -> dict[str, Any]:
     """The fields of the result that come from the rows' values."""
     sites = estimation.rows_of(prepared.sites, pool, options, model.counts_trials)
     if options.check:
@@ -89,7 +90,11 @@ def _analyse(model: Model, prepared: Prepared, pool: Pool, options: FitOptions) 
     # These come first, since the estimation may overwrite the designs.
     site_level = error_choice.site_level_terms(prepared, pool)
     method, notes = error_choice.choose(options, prepared, site_level, model.names_sites)
-    comparisons = by_site.compare(prepared, sites, pool, options, method, site_level) if options.by_site else []
+    notes += error_choice.about_weights(options, sites, pool)
+    comparisons = []
+    if options.by_site:
+        labelled = dict(zip(labels, sites, strict=True))
+        comparisons = by_site.compare(prepared, labelled, pool, options, method, site_level)
 
     found = estimation.estimate(sites, pool, prepared.terms, options, method)
     objective, (point, hessian, *_) = found.objective, found.solution

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array, Array1
+from dsgt_mpi.core.errors import require
 from dsgt_mpi.regions.small_sample import FitRegion
 from dsgt_mpi.sites.meta_analysis import Effect
 from dsgt_mpi.sites.models.glm import GeneralisedLinear
@@ -17,6 +18,8 @@ from dsgt_mpi.sites.prepare import Prepared
 
 STEP = 1e-6
 """Of a numeric column, in standard deviations. A derivative then has about six correct digits."""
+SMOOTH = 0.01
+"""If a longer step changes a derivative by more than this share of itself or its error, the model jumps."""
 
 
 class Margins:
@@ -36,21 +39,25 @@ class Margins:
         ]
 
     def _derivative(self, column: str) -> Effect:
-        """Each value steps towards the mean, so that none leaves the range on which the formula is defined."""
         mean = self._mean(column, np.positive)
         size = max(STEP * np.sqrt(self._mean(column, lambda values: (values - mean) ** 2)), STEP**2 * abs(mean))
+        fine, coarse = (self._average(partial(self._slopes, column, mean, step)) for step in (size, 10 * size))
+        noise = self._effect(column, coarse).std_error or 0
+        require(
+            fine[1:].any() and np.isclose(fine[0], coarse[0], rtol=SMOOTH, atol=SMOOTH * noise),
+            f"the model changes with {column} in jumps, so it has no derivative; give its groups a column of their own",
+        )
+        return self._effect(f"{column}: per unit", fine)
+
+    def _slopes(self, column: str, mean: float, step: float, site: int, weights: Array1) -> Array1:
+        """Each value steps towards the mean, so that none leaves the range on which the formula is defined."""
 
         def moved(values: Array) -> Array:
-            return values + np.where(values > mean, -size, size)
+            return values + np.where(values > mean, -step, step)
 
-        def slopes(site: int, weights: Array1) -> Array1:
-            values = self.prepared.column(site, column)
-            weights = weights / (moved(values) - values)
-            return self._predictions(column, moved, site, weights) - self._predictions(
-                column, np.positive, site, weights
-            )
-
-        return self._effect(f"{column}: per unit", self._average(slopes))
+        values = self.prepared.column(site, column)
+        weights = weights / (moved(values) - values)
+        return self._predictions(column, moved, site, weights) - self._predictions(column, np.positive, site, weights)
 
     def _predictions(self, column: str, value: Any, site: int, weights: Array1) -> Array1:
         """The weighted sum of a site's predictions with the column set to a value, and then that sum's gradient."""

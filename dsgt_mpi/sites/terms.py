@@ -13,7 +13,7 @@ def named(name: str, terms: list[str], groups: dict[str, list[int]]) -> list[int
     if name in groups:
         return groups[name]
     for group, columns in groups.items():
-        if _parts(group) == _parts(name):
+        if parts_of(group) == parts_of(name):
             return columns
     raise InputError(f"unknown term {name!r}; choose from {listing(list(dict.fromkeys([*groups, *terms])))}")
 
@@ -26,6 +26,6 @@ def grouped(terms: list[str]) -> dict[str, list[int]]:
     return groups
 
 
-def _parts(name: str) -> set[str]:
+def parts_of(name: str) -> set[str]:
     parts = (re.sub(r"[\s`]", "", part) for part in name.split(":"))
     return {re.sub(r"^C\(([^,()]+)(,.*)?\)$", r"\1", part) for part in parts}

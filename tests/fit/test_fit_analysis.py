@@ -116,7 +116,38 @@ def test_a_sites_own_estimate_is_its_fit_alone(formula, family):
     alone = fit(formula.removesuffix(" + site"), ROOT / "examples/trial/west.csv", family=family).to_frame()
     frame = result.by_site_frame()
     columns = ["estimate", "std_error", "freedom", "ratio_upper"]
-    np.testing.assert_allclose(frame[frame.site.str.contains("west")][columns], alone[-2:][columns], rtol=1e-5)
+    np.testing.assert_allclose(frame[frame.site == "west"][columns], alone[-2:][columns], rtol=1e-5)
+
+
+def test_an_interaction_with_the_site_leaves_each_sites_own_slope():
+    plain, crossed = (fit(formula, simulate(), by_site="x") for formula in ("y ~ x", "y ~ x * site"))
+    pd.testing.assert_frame_equal(plain.by_site_frame(), crossed.by_site_frame())
+
+
+def test_a_step_has_no_derivative():
+    for formula, column in [("y ~ I(ward > 5)", "ward"), ("y ~ I(x > 0)", "x")]:
+        with pytest.raises(InputError, match="in jumps"):
+            fit(formula, simulate(), margins=column)
+
+
+def test_whole_weights_get_a_hint_about_frequencies():
+    assert "--frequency" in fit("y ~ x", simulate(), weights="ward").verdict
+    assert "--frequency" not in fit("y ~ x", simulate(), weights="w").verdict
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "negative-binomial", "cox"])
+@pytest.mark.parametrize("seed", range(8))
+def test_tiny_studies_give_a_result_that_can_be_saved_or_a_reason(family, seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    sites = simulate("binomial" if family in ("binomial", "cox") else "poisson", rng.integers(1, 25, 3), seed)
+    formula = ("Surv(z, y)" if family == "cox" else "y") + rng.choice([" ~ x + g", " ~ x * g", " ~ C(ward)"])
+    try:
+        result = fit(formula, sites, family=family, by_site=True, cluster=[None, "g", "site"][seed % 3], min_cell=1)
+    except (InputError, NoRegionError):
+        return
+    result.save(tmp_path / "fit.json")
+    assert load(tmp_path / "fit.json").summary() == result.summary()
+    assert not np.any(result.freedom < 1)
 
 
 def test_sites_without_an_estimate_are_left_out_and_named(tmp_path):

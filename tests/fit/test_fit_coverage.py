@@ -64,10 +64,10 @@ def survival(rng, sizes, shared=1):
     """Each site has its own baseline. With ``shared``, that many rows in turn have one x and one death."""
     sites = []
     for size in sizes:
-        x, z, id = rng.normal(size=size), rng.random(size) < 0.3, np.arange(size)
+        x, z, subject = rng.normal(size=size), rng.random(size), np.arange(size)
         death = rng.exponential(np.exp(rng.normal() - 0.5 * x + 0.4 * z)) ** rng.uniform(0.5, 2)
         end = rng.exponential(3, size)
-        columns = {"x": x, "z": z, "id": id, "t": np.minimum(death, end), "dead": death < end}
+        columns = {"x": x, "z": z, "id": subject, "t": np.minimum(death, end), "dead": death < end}
         sites.append({name: np.repeat(column, shared) for name, column in columns.items()})
     return sites
 
@@ -80,13 +80,18 @@ def cox_small(rng):
     return fit("Surv(t, dead) ~ x + z", survival(rng, (8, 17, 55)), family="cox"), 0.5
 
 
+def cox_pairs(rng):
+    sites = [site | {"pair": site["id"] // 2} for site in survival(rng, (40, 160))]
+    return fit("Surv(t, dead) ~ x + z + strata(pair)", sites, family="cox"), 0.5
+
+
 def cox_clustered(rng):
     return fit("Surv(t, dead) ~ x + z", survival(rng, UNEQUAL, 2), family="cox", cluster="id"), 0.5
 
 
 DESIGNS = [
     *(small_level, skewed_covariate, many_terms, treated_by_site, few_clusters, grouped_binomial),
-    *(overdispersed_poisson, negative_binomial, cox, cox_small, cox_clustered),
+    *(overdispersed_poisson, negative_binomial, cox, cox_small, cox_pairs, cox_clustered),
 ]
 
 
@@ -112,7 +117,7 @@ def test_default_intervals_cover(design):
     assert (0.91 if design is skewed_covariate else 0.93) <= coverage <= 0.975
 
 
-@pytest.mark.parametrize("design", [small_level, treated_by_site, grouped_binomial])
+@pytest.mark.parametrize("design", [small_level, treated_by_site, grouped_binomial, cox_pairs])
 def test_designs_that_hc0_fails(design):
     assert rate(covers(design), 150) > 0.95 - 3.5 * (0.95 * 0.05 / 150) ** 0.5
 

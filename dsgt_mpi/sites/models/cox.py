@@ -42,7 +42,8 @@ class Cox(Objective):
         )
         self.events, self.sets = float(events), list(pool.map(RiskSets, sites))
         self._latest: tuple[Array1, list[PartialLikelihood]] | None = None
-        self.allow_for_baseline(0, False)
+        self._scores: list[Scores] = []
+        self._power, self._clustered = 0.0, False
         super().__init__(sites, pool, terms, ridge)
 
     @staticmethod
@@ -97,7 +98,7 @@ class Cox(Objective):
 
     def allow_for_baseline(self, power: float, clustered: bool) -> None:
         self._power, self._clustered = power, clustered
-        self._scores: list[Scores] = []
+        self._scores = []
 
     def working_information(self, point: Array1, information: Array2) -> Array2:
         """For its leverage, a row is a Poisson count at its mean distance from those at risk with it."""

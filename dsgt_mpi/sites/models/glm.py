@@ -118,7 +118,7 @@ class GeneralisedLinear(Objective):
         """``units`` are the rows or observations that Pearson's statistic adds up."""
         freedom = max(units - len(self.terms), 0)
         return Goodness(
-            log_likelihood=log_likelihood,
+            log_likelihood=log_likelihood if np.isfinite(log_likelihood) else None,
             parameters=len(self.terms),
             deviance=max(deviance, 0.0),
             dispersion=pearson / freedom if freedom else None,

@@ -6,6 +6,8 @@ from dsgt_mpi.core.arrays import Array1, Array2
 from dsgt_mpi.sites.models.risk_sets import RiskSets
 from dsgt_mpi.sites.models.rows import Rows
 
+ROUNDING = 1e-13
+"""The Hessian is a difference of two matrices. This share of the first keeps it positive where they cancel."""
 ONE_ROW = 1e-6
 """A set whose other rows have less of its risk than this says nothing about the coefficients."""
 
@@ -46,7 +48,9 @@ class PartialLikelihood:
         if emphasis is None:
             emphasis = np.ones(len(sets))
         expected = self.risk * np.maximum(sets.while_at_risk(emphasis * self.hazard[0], emphasis * self.hazard[1]), 0)
-        hessian = design.gram(expected) - np.dot(self.sums * (emphasis * self.steepness[0]), self.sums.T)
+        hessian = design.gram(expected)
+        hessian += ROUNDING * np.diag(np.diag(hessian))
+        hessian -= np.dot(self.sums * (emphasis * self.steepness[0]), self.sums.T)
         if sets.tied:
             cross = np.dot(self.sums * (emphasis * self.steepness[1]), self.event_sums.T)
             hessian += cross + cross.T - np.dot(self.event_sums * (emphasis * self.steepness[2]), self.event_sums.T)
