@@ -1,9 +1,12 @@
 """The exact sums behind the corrected region. `-m slow -s` prints the tables of docs/dependence.md."""
 
+import json
+
 import numpy as np
 import own_problems as own
 import pytest
-from hypothesis import given, settings
+from conftest import ROOT, assert_same_result
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -20,7 +23,6 @@ from dsgt_mpi.topology.weights import weights_for
 
 SEED = 2027
 RUNS = [100, pytest.param(2000, marks=pytest.mark.slow)]
-seeded = settings(max_examples=30, deadline=None, derandomize=True)
 
 
 def margin(share, runs):
@@ -55,7 +57,6 @@ class Driver:
         return self.sums.summary(Consensus.of(self.network, len(self.consensus.lanes)), self.count)
 
 
-@seeded
 @given(st.lists(st.integers(1, 900), min_size=1, max_size=6))
 def test_cells_hold_the_sums_of_their_stretches(sizes):
     rng, cells, seen = np.random.default_rng(0), Cells(2, 3, 2), np.empty((0, 2, 3, 2))
@@ -71,7 +72,6 @@ def test_cells_hold_the_sums_of_their_stretches(sizes):
     np.testing.assert_allclose(sums, seen[: len(sums) * length].reshape(-1, length, 2, 3, 2).sum(axis=1), atol=1e-9)
 
 
-@seeded
 @given(st.integers(0, 10**6), st.integers(2, 6))
 def test_a_jacobian_is_recognised_and_inverted_in_any_units(seed, dim):
     rng = np.random.default_rng(seed)
@@ -112,6 +112,16 @@ def test_the_state_is_all_that_a_resumed_run_needs(problem):
     resumed.sums.restore(whole.sums.state())
     resumed.count = 700
     np.testing.assert_array_equal(resumed.advance(1500).covariance, whole.advance(1500).covariance)
+
+
+@pytest.mark.parametrize("problem", ["shared_shock(0.5)", "quantile(0.9)", "instruments(given=True)"])
+def test_ranks_give_the_result_of_one_process(dsgt, tmp_path, problem):
+    (tmp_path / "own.py").write_text(f"import own_problems\nproblem = own_problems.{problem}")
+    words = "coverage --problem own.py:problem --agents 5 --iterations 400 --replications 12 --methods corrected --json"
+    for name, ranks in (("one.json", None), ("two.json", 2)):
+        job = dsgt(*words.split(), name, ranks=ranks, env={"PYTHONPATH": str(ROOT / "tests")})
+        assert job.returncode == 0, job.stderr
+    assert_same_result(*(json.loads((tmp_path / name).read_text()) for name in ("one.json", "two.json")))
 
 
 def test_a_state_without_cells_finds_the_dependence_in_later_samples():
@@ -195,7 +205,7 @@ def test_a_memory_too_long_for_the_run_is_flagged(agents, runs):
 def test_independent_samples_keep_their_tight_region(problem):
     row = study(f"`{problem}`", problem, 20, 2000)
     assert 0.933 <= row.coverage <= 0.967
-    assert row.flagged <= 0.006 + margin(0.006, 2000)
+    assert row.flagged <= 0.005 + margin(0.005, 2000)
     assert row.radius <= 1.03
 
 
@@ -210,8 +220,8 @@ def test_independent_samples_keep_their_tight_region(problem):
         ("A jump of 30 at half-time", own.changing(lambda t: t < 0.5, 30, 4), 0.99),
         ("A jump of 100 in the last 2%", own.changing(lambda t: t < 0.98, 100, 4), 0.95),
         ("A line that ends 10 from its mean", own.changing(lambda t: 1 - t, 20, 4), 0.98),
-        slow("A line with the range 10, in both", own.changing(lambda t: 1 - t, 10, 4, 2), 0.78),
-        slow("A line with the range 10", own.changing(lambda t: 1 - t, 10, 4), 0.37),
+        slow("A line with the range 10, in both", own.changing(lambda t: 1 - t, 10, 4, 2), 0.75),
+        slow("A line with the range 10", own.changing(lambda t: 1 - t, 10, 4), 0.33),
     ],
 )
 def test_a_solution_that_moves_is_flagged(name, problem, power, runs):

@@ -7,10 +7,10 @@ from scipy import special
 
 from dsgt_mpi.core.arrays import Array, Indices
 
-TREND_LEVEL, JUMP_LEVEL = 0.0025, 0.0004
+TREND_LEVEL, JUMP_LEVEL = 0.0015, 0.0004
 """The chances of a false alarm for a straight line, and for a jump at half-time. With the other times, and since
-the tests overlap, 0.6% of steady runs are flagged."""
-END_PENALTY = 2
+the tests overlap, 0.4% of steady runs are flagged."""
+END_PENALTY = 4
 """A jump at the share t of the run gets (4 t (1 − t)) to this power of the level. Near the ends it rests on few
 samples, which are less normal, and there are many nearly independent times to try."""
 
