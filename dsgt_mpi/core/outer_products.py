@@ -23,14 +23,17 @@ def _row(flat: Array1, first: int, step: int) -> Row:
 
 @kernel
 def in_one_block(total: Array4, values: Array4, weights: Array3) -> None:
-    """For d = 3, with whole vectors of lanes. Each value is used once, so nothing is copied."""
+    """For d = 3. Each value is used once, so nothing is copied."""
     count, agents, _, lanes = values.shape
-    flat = values.reshape(-1)
+    flat, in_vectors = values.reshape(-1), lanes - lanes % WIDTH
     for start in range(0, count, PANEL // 4):  # the processor can fetch this many distant rows ahead
+        stop = min(start + PANEL // 4, count)
         for a in range(agents):
-            for lane in range(0, lanes, WIDTH):
+            for lane in range(in_vectors, lanes):
+                _one_lane(total, values, weights, start, stop, a, lane)
+            for lane in range(0, in_vectors, WIDTH):
                 block = zero_block()
-                for s in range(start, min(start + PANEL // 4, count)):
+                for s in range(start, stop):
                     left = right = _row(flat, (s * agents + a) * BLOCK * lanes + lane, lanes)
                     if weights.size:
                         weight = load(weights, (s, a, lane))
@@ -39,6 +42,20 @@ def in_one_block(total: Array4, values: Array4, weights: Array3) -> None:
                 for i in range(BLOCK):
                     for j in range(BLOCK):
                         store(total, (a, i, j, lane), load(total, (a, i, j, lane)) + block[max(i, j)][min(i, j)])
+
+
+@inline
+def _one_lane(total: Array4, values: Array4, weights: Array3, start: int, stop: int, a: int, lane: int) -> None:
+    """The same, with numbers in place of vectors. Unsigned indices need no test for a negative one."""
+    row, column = (0.0, 0.0, 0.0), np.uintp(lane)
+    block = row, row, row
+    for s in range(np.uintp(start), np.uintp(stop)):
+        right = values[s, a, 0, column], values[s, a, 1, column], values[s, a, 2, column]
+        weight = weights[s, a, column] if weights.size else 1.0
+        block = plus_outer(block, (weight * right[0], weight * right[1], weight * right[2]), right)
+    for i in range(BLOCK):
+        for j in range(BLOCK):
+            total[a, i, j, column] += block[max(i, j)][min(i, j)]
 
 
 @kernel

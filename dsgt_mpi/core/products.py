@@ -19,7 +19,7 @@ _UNWEIGHTED = np.empty((0, 0, 0))
 def add_products(total: Array, values: Array, weights: Array = _UNWEIGHTED, ridge: float = 0.0) -> None:
     """total (agent, d, d, lane) += Σ weight · value valueᵀ + ridge · I, with weights (sample, agent, lane) ≥ 0."""
     _, agents, dim, lanes = values.shape
-    if dim == BLOCK and lanes % WIDTH == 0:
+    if dim == BLOCK:
         outer_products.in_one_block(total, values, weights)
     elif dim <= (MANY_LANES_DIM if lanes >= WIDTH else FEW_LANES_DIM):
         outer_products.side_by_side(total, values, np.sqrt(weights))

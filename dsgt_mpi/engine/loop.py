@@ -82,6 +82,10 @@ def _combine(program: Program, first_output: int, stop: int, t: int, alpha: floa
             p, q, r, s = table[slots[k]], table[slots[k + 1]], table[slots[k + 2]], table[slots[k + 3]]
             wp, wq = constant[k] + alpha * slope[k], constant[k + 1] + alpha * slope[k + 1]
             wr, ws = constant[k + 2] + alpha * slope[k + 2], constant[k + 3] + alpha * slope[k + 3]
+            if program.terms[output] == 1:
+                for c in range(len(target)):
+                    target[c] = wp * p[c]
+                continue
             for c in range(len(target)):
                 target[c] = (target[c] if k else 0.0) + wp * p[c] + wq * q[c] + wr * r[c] + ws * s[c]
 
