@@ -147,7 +147,7 @@ FAULTY = {
 
 @pytest.fixture(scope="module")
 def records(tmp_path_factory):
-    """By case, and then by rank: the result or the error, and what was received."""
+    """By case, and then by rank: the result or the error, what was received, and the totals that it decodes to."""
     folder = tmp_path_factory.mktemp("ranks")
     jobs = {name: job[:3] for name, job in (REFUSED | ALLOWED | FAULTY).items()}
     (folder / "jobs.pickle").write_bytes(pickle.dumps(jobs))
@@ -184,17 +184,21 @@ pytestmark = pytest.mark.xdist_group("privacy")
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_refused_on_every_rank_and_nothing_leaks_on_the_way(records, name):
-    for rank, (answer, received) in enumerate(records[name]):
+    for rank, (answer, received, totals) in enumerate(records[name]):
         assert isinstance(answer, str)
         assert re.search(REFUSED[name][3], answer)
         assert not re.search(rf"{SECRET}|(row|line) \d", answer + str(leaves(received))), rank
+        if name in ("two steps", "one income", "one income, shifted", "one income, centred", "one income, as offset"):
+            assert all(np.abs(total).max(initial=0) < INCOME / 2 for total in totals)
+        if "event" in name or "a level" in answer:
+            assert all(np.all(total % 1 == 0) for total in totals), "only counts may have been summed"
 
 
 @pytest.mark.parametrize("name", ALLOWED)
 def test_allowed_and_the_same_as_in_one_process(records, name):
     formula, sites, options = ALLOWED[name]
     alone = fit(formula, sites, **options)
-    for answer, _ in records[name]:
+    for answer, _, _ in records[name]:
         assert not isinstance(answer, str), answer
         np.testing.assert_allclose(answer.estimate, alone.estimate, rtol=1e-8)
         np.testing.assert_allclose(answer.std_error, alone.std_error, rtol=1e-7)
@@ -205,7 +209,7 @@ def test_allowed_and_the_same_as_in_one_process(records, name):
 
 @pytest.mark.parametrize("message", FAULTY)
 def test_lines_and_cells_stay_at_their_site(records, message):
-    for rank, (answer, received) in enumerate(records[message]):
+    for rank, (answer, received, _) in enumerate(records[message]):
         assert re.search(message, answer)
         assert rank == 2 or not re.search(rf"{SECRET}|(row|line) \d", answer + str(leaves(received)))
     assert re.search(f"row 70.*{SECRET}", records["is not a number"][2][0])
@@ -215,17 +219,17 @@ def test_no_rank_receives_another_sites_sums_cells_or_levels(records):
     """Without masks the same search does find them, so it is able to."""
     for name, leaks in (("plain", False), ("without masks", True)):
         found = []
-        for rank, (_, received) in enumerate(records[name]):
+        for rank, (_, received, totals) in enumerate(records[name]):
             others = [site for at, site in enumerate(SITES) if at != rank]
             sums = [value for site in others for value in (site.x.sum(), site.y.sum(), site.x @ site.x, site.x.mean())]
-            found.append(holds_any(received, sums))
-            assert not holds_any(received, pd.concat(others)[["x", "y"]].to_numpy().ravel())
+            found.append(holds_any([received, totals], sums))
+            assert not holds_any([received, totals], pd.concat(others)[["x", "y"]].to_numpy().ravel())
         assert any(found) == leaks
 
 
 def test_every_message_is_masked_or_a_total_and_control_messages_hold_no_measurement(records):
     for name in ("plain", "transforms", "rare at one site", "patients"):
-        for _, received in records[name]:
+        for _, received, _ in records[name]:
             messages = [item for item in received if isinstance(item, np.ndarray)]
             assert messages
             assert all(np.all(message % 1 == 0) for message in messages)

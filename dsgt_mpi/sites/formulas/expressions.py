@@ -13,16 +13,15 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
 
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.sites.formulas import habits, operators
 from dsgt_mpi.sites.formulas.learning import LEARNERS, State
+from dsgt_mpi.sites.formulas.syntax import keywords_of, literal, parse, setting
 from dsgt_mpi.sites.reading.faults import SiteError
 from dsgt_mpi.sites.reading.labels import is_number, label, likeness
 from dsgt_mpi.sites.reading.table import Table
 
-CONTRAST = r"Treatment|Sum|Helmert|Diff|Poly|contr\.[A-Za-z]+"
 UFUNCS = {name: item for name, item in vars(np).items() if isinstance(item, np.ufunc) and not item.signature}
 SHORT_NAMES = {
     **{name: UFUNCS[name] for name in ("abs", "exp", "exp2", "log", "log10", "log1p", "log2", "sqrt")},
@@ -82,8 +81,8 @@ class Expression(ast.NodeTransformer):
         self.levels: list[str] | None = None
         tree = ast.Name(f"`{text}") if is_column else parse(text)
         if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args:
-            keywords = {str(keyword.arg): _setting(keyword.value) for keyword in tree.keywords}
-            self._declare(*map(_setting, tree.args[1:]), **keywords)
+            keywords = {str(keyword.arg): setting(keyword.value) for keyword in tree.keywords}
+            self._declare(*map(setting, tree.args[1:]), **keywords)
             tree = tree.args[0]
         self.tree = self.visit(tree)
         require(self.columns, f"{text} uses no column")
@@ -108,9 +107,10 @@ class Expression(ast.NodeTransformer):
     @property
     def spans_intercept(self) -> bool:
         """Whether it is a spline whose columns add up to one."""
-        call = self.learners.get(next(reversed(self.learners), ""))
-        outermost = call and isinstance(self.tree, ast.Call) and self.tree.args[0] is call.data
-        return bool(call and outermost and LEARNERS[call.name].spans_intercept(call.arguments, call.keywords))
+        for call in self.learners.values():
+            if isinstance(self.tree, ast.Call) and call.data in self.tree.args:  # the outermost call
+                return LEARNERS[call.name].spans_intercept(call.arguments, call.keywords)
+        return False
 
     def _declare(self, contrasts: Any = None, *, levels: Any = None) -> None:
         self.declared, self.contrasts = True, contrasts
@@ -134,7 +134,7 @@ class Expression(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         for operator, right in zip(node.ops, node.comparators, strict=True):
             if isinstance(operator, ast.In | ast.NotIn):
-                _literal(right)
+                literal(right)
         super().generic_visit(node)
         sides = [node.left, *node.comparators]
         for side in sides:
@@ -152,7 +152,7 @@ class Expression(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name, method = ast.unparse(node.func), getattr(node.func, "attr", None)
         if name == "Q" and len(node.args) == 1:
-            return self.visit_Name(ast.Name(f"`{_literal(node.args[0])}"))
+            return self.visit_Name(ast.Name(f"`{literal(node.args[0])}"))
         if name in FUNCTIONS:
             inputs = FUNCTIONS[name]
             if node.keywords or len(node.args) != inputs:  # NumPy would write into one more
@@ -161,12 +161,12 @@ class Expression(ast.NodeTransformer):
         elif name in LEARNERS and node.args:
             node.args[0] = self.visit(node.args[0])
             key = ast.unparse(node)
-            self.learners[key] = Call(name, node.args[0], list(map(_literal, node.args[1:])), _keywords(node))
+            self.learners[key] = Call(name, node.args[0], list(map(literal, node.args[1:])), keywords_of(node))
             state = ast.Subscript(ast.Name("learned", ast.Load()), ast.Constant(key), ast.Load())
             node.keywords.append(ast.keyword("_state", state))
         elif isinstance(node.func, ast.Attribute) and method in METHODS:
             allowed = METHODS[method]
-            if len(list(map(_literal, node.args))) > len(allowed) or not set(_keywords(node)) <= set(allowed):
+            if len(list(map(literal, node.args))) > len(allowed) or not set(keywords_of(node)) <= set(allowed):
                 raise ValueError(f"{method}() takes only these arguments: {', '.join(allowed) or 'none'}")
             node.func.value = self.visit(node.func.value)
             if method == "isin":
@@ -231,43 +231,5 @@ class Expression(ast.NodeTransformer):
         return pd.Series(column, copy=False) if column.ndim == 1 else column
 
 
-def parse(text: str) -> ast.expr:
-    """A name in backticks becomes a name that starts with one."""
-    quoted = re.findall("`([^`]*)`", text)
-    code = re.sub("`([^`]*)`", lambda match: f"_quoted_{quoted.index(match[1])}", text)
-    tree = ast.parse(operators.respelled(code), mode="eval").body
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node.id.startswith("_quoted_"):
-            node.id = f"`{quoted[int(node.id.removeprefix('_quoted_'))]}"
-    return tree
-
-
-def unparse(tree: ast.expr) -> str:
-    """Text that `parse` turns into this branch of its tree. The branch is spent."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node.id.startswith("`"):
-            node.id += "`"
-    return ast.unparse(tree)
-
-
 def is_text(values: Any) -> bool:
     return hasattr(values, "dtype") and values.dtype.kind not in "biuf"
-
-
-def _setting(node: ast.expr) -> Any:
-    """A literal, or a contrast such as ``Treatment('b')`` or ``contr.sum``."""
-    if isinstance(node, ast.Call) and re.fullmatch(CONTRAST, ast.unparse(node.func)):
-        return _setting(node.func)(*map(_literal, node.args), **_keywords(node))
-    name = ast.unparse(node)
-    return eval(name, {**TRANSFORMS, "__builtins__": {}}) if re.fullmatch(CONTRAST, name) else _literal(node)
-
-
-def _literal(node: ast.expr) -> Any:
-    try:
-        return ast.literal_eval(node)
-    except ValueError:
-        raise ValueError(f"{ast.unparse(node)} must be written out as numbers, quoted text or a [list]") from None
-
-
-def _keywords(call: ast.Call) -> dict[str, Any]:
-    return {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}

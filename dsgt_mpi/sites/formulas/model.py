@@ -12,8 +12,9 @@ from formulaic.parser.types import ASTNode, Factor
 
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.sites.formulas import habits, operators
-from dsgt_mpi.sites.formulas.expressions import Expression, parse, unparse
+from dsgt_mpi.sites.formulas.expressions import Expression
 from dsgt_mpi.sites.formulas.learning import State
+from dsgt_mpi.sites.formulas.syntax import parse, unparse
 from dsgt_mpi.sites.reading.request import SITE
 
 MAX_TERMS = 2_000
@@ -72,9 +73,8 @@ class Model:
                 raise ValueError("write Surv(time, event) or Surv(start, stop, event)")
             *self.times, self.outcome = survival
             return
-        self.outcome, *others = (_arguments("cbind", factors[0]) or [_expression(factors[0])]) + [
-            _expression(factor) for factor in factors[1:]
-        ]
+        first = _arguments("cbind", factors[0]) or [_expression(factors[0])]
+        self.outcome, *others = [*first, *map(_expression, factors[1:])]
         if len(others) > 1:
             raise ValueError("write cbind(events, others)")
         self.others = others[0] if others else None

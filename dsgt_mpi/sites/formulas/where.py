@@ -9,7 +9,8 @@ import numpy as np
 from dsgt_mpi.core.arrays import Array1, Mask
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.sites.formulas import habits, operators
-from dsgt_mpi.sites.formulas.expressions import Expression, is_text, parse, unparse
+from dsgt_mpi.sites.formulas.expressions import Expression, is_text
+from dsgt_mpi.sites.formulas.syntax import parse, unparse
 from dsgt_mpi.sites.reading.table import Table, is_missing
 
 UNKNOWN = 0.5

@@ -18,9 +18,13 @@ ASK_THE_SITE = "Lines and cells stay at their site; to see them, run the same co
 class SiteError(InputError):
     """Its message may quote lines and cells. ``shared`` says the same without them."""
 
-    def __init__(self, message: str, shared: str = "") -> None:
+    def __init__(self, message: str, shared: str) -> None:
         super().__init__(message)
         self.shared = shared
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[str]]:
+        """Errors travel between ranks as pickles, so a pickle holds only what may be shared."""
+        return InputError, (self.shared,)
 
 
 def without_cells(error: InputError) -> str:
