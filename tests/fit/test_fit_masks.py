@@ -100,3 +100,22 @@ def test_a_cell_of_one_or_two_is_found_however_the_columns_are_mixed(seed, outsi
         return leverage.isolating_columns([rows], pool, few=2).any()
 
     assert any(on_ranks(work, sites)[0]) == (sum(outside) <= 2)
+
+
+@pytest.mark.parametrize(("sizes", "columns"), [((500, 10, 10), 5), ((30, 30, 30, 30), 31), ((300, 4, 4, 4, 4), 4)])
+@pytest.mark.parametrize("isolated", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crowded_design_passes_unless_one_row_is_singled_out(sizes, columns, isolated, seed):
+    rng = np.random.default_rng(seed)
+    sites = [rng.normal(size=(rows, columns)) for rows in sizes]
+    if isolated:  # outside the first site, two columns differ in one row only
+        for matrix in sites[1:]:
+            matrix[:, 0] = matrix[:, 1]
+        sites[1][0, 0] += 1
+
+    def work(pool, matrix):
+        ones = np.ones(len(matrix))
+        rows = leverage.Rows.of(Design.of(matrix), None, ones, People(ones, None))
+        return leverage.isolating_columns([rows], pool, few=2, measurements=True).any()
+
+    assert any(on_ranks(work, sites)[0]) == isolated

@@ -115,6 +115,7 @@ ALLOWED = {
     "a count of one event": ("y ~ arm + x", ONE_IN_AN_ARM, BINOMIAL),
     "a slope for each level": ("y ~ g * x", EVENTS, BINOMIAL),
     "one stray at a site": ("y ~ k", marked("k", 2, [1, 99, 99, 0], 3), {}),
+    "one large site": ("y ~ x + z + w + o", [SITES[0], *(site[:5] for site in SITES[1:])], {}),
     "tiny and huge": ("y ~ x + z", [site.assign(x=1e-60 * site.x, z=1e60 * site.z) for site in SITES], {}),
     "transforms": ("y ~ poly(x, 2) + cr(z, df=3, constraints='center')", EVENTS, BINOMIAL),
     "patients": ("y ~ x + g", changed(2, PATIENTS[2][:5], PATIENTS), {"cluster": "patient"}),

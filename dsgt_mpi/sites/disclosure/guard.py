@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dsgt_mpi.comm.threads import Map
-from dsgt_mpi.core.arrays import Array, Array1, Mask
+from dsgt_mpi.core.arrays import Array, Array1, Array2, Mask
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.sites.disclosure import labels, leverage
 from dsgt_mpi.sites.disclosure.people import People
@@ -162,12 +162,11 @@ class Guard:
         exposed = any(leverage.exposes(self._rows(party, True), pool, self.min_cell - 1) for party in parties)
         if not self.pool.total(exposed)[0]:
             return
-        dense = [site.design.dense for site in sites]
-        measured = self.pool.total(np.any([((own != 0) & (own != 1)).any(axis=0) for own in dense], axis=0))[0] > 0
-        stages = [(measured, False)] if measured.any() else []
-        for left_out, with_outcome in [*stages, (None, False), (None, True)]:
+        measured = self.pool.total(np.any([_has_three_values(site.design.dense) for site in sites], axis=0))[0] > 0
+        stages = [(measured, False), (None, False)] if measured.any() else [(measured, False)]
+        for left_out, with_outcome in [*stages, (None, True)]:
             rows = [self._rows(party, with_outcome, left_out) for party in parties]
-            shares = sum(leverage.isolating_columns(party, pool, self.min_cell - 1) for party in rows)
+            shares = sum(leverage.isolating_columns(own, pool, self.min_cell - 1, left_out is None) for own in rows)
             (votes,) = self.pool.total(np.greater(shares, NAMED_SHARE))
             if votes.any():
                 names = [*terms, f"the outcome {outcome}"] if with_outcome else terms
@@ -202,6 +201,11 @@ class Guard:
             weights = site.weights * site.frequency / people.per_row  # of one person
             rows.append(leverage.Rows.of(design, site.outcome if with_outcome else None, weights, people))
         return rows
+
+
+def _has_three_values(columns: Array2) -> Mask:
+    low, high = columns.min(axis=0, initial=np.inf), columns.max(axis=0, initial=-np.inf)
+    return np.any((low < columns) & (columns < high), axis=0)
 
 
 def is_few(counts: Array, least: int) -> Mask:

@@ -10,8 +10,12 @@ all but m people. With lᵢ for a row's leverage at its own rank, which is at le
 Every matrix here is a total less the rank's own part, so each rank can test for itself whether any v meets both. The
 first alone would object to a column that is merely larger at one site, or to an ordinary outlier. The second alone
 would object to a level that is rare at each site but common over all.
+
+Where the others have few rows for each column, as beside one large site, measurements meet both by chance. Only an
+exact sign counts then: a row that v singles out makes v an eigenvector, for which the first is an equality.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -28,6 +32,8 @@ ROUNDING = 1e-9
 """A smaller share of a column's square is taken for zero."""
 SLACK = 1 + 1e-6
 """A cell of exactly m people meets the inequalities only up to rounding."""
+EQUAL = 1e-5
+"""Chance comes this near to an equality once in about 10⁵ columns."""
 BLENDS = (0, 1e-1, 1e-2, 1, 1e-3, 1e1, 1e-4, 1e3)
 """No v meets both inequalities if the first, plus some multiple of the second, fails for every v."""
 
@@ -85,7 +91,7 @@ def exposes(sites: Sequence[Rows], pool: Pool, few: int) -> bool:
     return has_exposed_row(sites)
 
 
-def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int) -> Array1:
+def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int, measurements: bool = False) -> Array1:
     """For each column, its share in a combination that rests on ``few`` people or fewer; zeros if there is none.
 
     This is the answer for this rank. A pool that sends nothing gives the answer for its sites' sums on their own.
@@ -93,15 +99,18 @@ def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int) -> Array1:
     local = [np.minimum(few * own, 1) for own in _leverages(_basis(sites, pool.local()), few)]
     basis = _basis(sites, pool)
     own = [_products(basis.sites), _products(basis.sites, _leverages(basis, few)), _products(basis.sites, local)]
-    totals = pool.total(*own)
-    views = [totals, [total - part for total, part in zip(totals, own, strict=True)]] if pool.over_ranks else [totals]
-    for view in views:
-        direction = _isolating_direction(few, *map(basis.square, view))
-        if direction is not None:
-            sizes = np.sqrt(np.diag(sites[0].design.assemble(_products(sites))))
-            shares = np.abs(basis.in_given_columns(direction)) * np.where(sizes > 0, sizes, 1)
-            return shares / shares.max()
-    return np.zeros(sites[0].design.width)
+    people = sum(site.people.count() for site in sites)
+    *totals, everyone = pool.total(*own, people)
+    direction = _isolating_direction(few, [basis.square(total) for total in totals], math.inf)
+    if direction is None and pool.over_ranks:
+        others = [basis.square(total - part) for total, part in zip(totals, own, strict=True)]
+        by_chance = measurements and sites[0].people.persons is None
+        direction = _isolating_direction(few, others, float(everyone - people) if by_chance else math.inf)
+    if direction is None:
+        return np.zeros(sites[0].design.width)
+    sizes = np.sqrt(np.diag(sites[0].design.assemble(_products(sites))))
+    shares = np.abs(basis.in_given_columns(direction)) * np.where(sizes > 0, sizes, 1)
+    return shares / shares.max()
 
 
 def people_behind(site: Rows, columns: Indices, pool: Pool) -> Array1:
@@ -129,17 +138,27 @@ def _products(sites: Sequence[Rows], scales: Sequence[Array1] | None = None) -> 
     return sum(site.design.products(own) for site, own in zip(sites, weights, strict=True))
 
 
-def _isolating_direction(few: int, square: Array2, pooled: Array2, local: Array2) -> Array1 | None:
-    shares, vectors = np.linalg.eigh(square)
+def _isolating_direction(few: int, squares: list[Array2], random_rows: float) -> Array1 | None:
+    """``squares`` are R and its two weighted forms. Allow for what chance does with ``random_rows``, if finite."""
+    shares, vectors = np.linalg.eigh(squares[0])
     shares, vectors = shares[shares > ROUNDING], vectors[:, shares > ROUNDING]
     if not len(shares):
         return None
     root = vectors / np.sqrt(shares)
-    first = few * SLACK * root.T @ pooled @ root - np.diag(shares)
-    second = SLACK * root.T @ local @ root - (3 * few + 1) / (4 * few) * np.eye(len(shares))
+    pooled, local = (root.T @ square @ root for square in squares[1:])
+    first = few * SLACK * pooled - np.diag(shares)
+    second = SLACK * local - (3 * few + 1) / (4 * few) * np.eye(len(shares))
     if any(np.linalg.eigvalsh(first + blend * second)[-1] < 0 for blend in BLENDS):
         return None
-    return root @ np.linalg.eigh(first + BLENDS[1] * second)[1][:, -1]
+
+    # The least eigenvalue of the square of n random rows of d columns is about (√n − √d)², and a row's norm² is d.
+    usual_count = (math.sqrt(random_rows) - math.sqrt(len(shares))) ** 2 / len(shares)
+    if usual_count > 2 * few or random_rows <= len(shares) + few:
+        return root @ np.linalg.eigh(first + BLENDS[1] * second)[1][:, -1]
+    leverages, directions = np.linalg.eigh(pooled)
+    counts = shares @ directions**2 / leverages
+    exact = np.abs(counts - np.clip(np.round(counts), 1, few)) < EQUAL  # a row may stand for several people
+    return root @ directions[:, exact.argmax()] if exact.any() else None
 
 
 def _basis(sites: Sequence[Rows], pool: Pool) -> Basis:
