@@ -47,8 +47,8 @@ def over_tcp(folder: Path, size: float) -> Table:
     with _joined_namespaces() as spaces:
 
         def on_both(*arguments: Any) -> str:
-            first, second = (["-n", 1, "ip", "netns", "exec", space, sys.executable, *arguments] for space in spaces)
-            return output([MPIEXEC, *first, ":", *second], TCP_ONLY)
+            first, second = (["-n", 1, *_as_a_host(space), sys.executable, *arguments] for space in spaces)
+            return output([MPIEXEC, "-launcher", "fork", "-hosts", ",".join(spaces), *first, ":", *second], TCP_ONLY)
 
         yield from _model("TCP", on_both, folder, size)
         for delay in DELAYS:
@@ -59,6 +59,11 @@ def over_tcp(folder: Path, size: float) -> Table:
                 print("  left out: this machine cannot add a delay with tc netem", file=sys.stderr)
                 return
             yield from _model(f"TCP, delayed by {delay}", on_both, folder, size)
+
+
+def _as_a_host(space: str) -> list[str]:
+    """Runs a command in the namespace, under a host name of its own."""
+    return ["ip", "netns", "exec", space, "unshare", "--uts", "--ipc", "sh", "-c", 'hostname "$0" && exec "$@"', space]
 
 
 @contextmanager
