@@ -71,6 +71,8 @@ class Delivery(Stateful):
         faults, agents, messages = protocol.faults, len(network.hosted), len(protocol.outline.kinds)
         dim, places = len(precision), protocol.places
         self.mixing = Mixing.of(network)
+        self.incoming = int(network.hosts(protocol.weights.arrows.receiver).sum())
+        """The arrows that end at a hosted agent."""
         self.tallies = np.zeros((agents, 3, len(lanes)))
         """The first agent's holds all that this rank has counted. Their sum over all agents is the total."""
         quantiles = 2**imperfect.QUANTILE_BITS if faults.noise else 0
@@ -103,10 +105,7 @@ class Delivery(Stateful):
 
     def count_perfect(self, network: Network, kind: int, rounds: int) -> None:
         """A server hears from every agent, and answers each."""
-        if kind == MEAN:
-            vectors = 2 * len(network.hosted)
-        else:
-            vectors = int(network.hosts(self.protocol.weights.arrows.receiver).sum())
+        vectors = 2 * len(network.hosted) if kind == MEAN else self.incoming
         self.links.tally[[DUE, ARRIVED]] += rounds * vectors
         self.links.tally[BYTES] += rounds * vectors * 8 * len(self.links.precision)
 

@@ -93,7 +93,7 @@ def checked(source: str, state: Any, shape: tuple[int, ...]) -> Variables:
 
 def check_arrays(source: str, state: Any, shape: tuple[int, ...]) -> None:
     """A checkpoint must be able to cut them by agent and by lane."""
-    require(isinstance(state, dict), f"{source} must return a dict of arrays, not {state!r:.60}")
+    require(isinstance(state, dict), f"{source} must return a dict of arrays, not a {type(state).__name__}")
     for name, values in state.items():
         is_array = isinstance(values, np.ndarray) and values.dtype.kind in "fiub" and values.ndim >= 2
         require(
