@@ -134,10 +134,37 @@ def test_a_stream_may_reuse_its_array(stream):
 
 @pytest.mark.parametrize("stream", [rows_of_a_shared_block, lambda agent, rng: zip(rng.random(out=SPACE), strict=True)])
 def test_streams_that_overwrite_each_others_unread_rows_are_refused(stream):
-    feed = feed_of(stream=stream)
-    feed.draw(0, 30)
     with pytest.raises(dsgt_mpi.InputError, match="give each stream its own"):
-        feed.draw(30, 30)
+        feed_of(stream=stream).draw(0, 30)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, iter, list])
+def test_the_owner_of_a_stream_may_fill_in_data_between_draws(wrap):
+    data = np.zeros((3, 60, 2))
+    feed = feed_of(stream=lambda agent: wrap(data[agent]))
+    (before,) = feed.draw(0, 30)
+    data += 1
+    assert (before.max(), feed.draw(30, 30)[0].min()) == (0, 1)
+
+
+def test_the_owner_of_a_list_may_extend_it_between_draws():
+    readings = [np.zeros(2)] * 30
+    feed = feed_of(stream=lambda agent: readings)
+    feed.draw(0, 30)
+    readings += [np.ones(2)] * 30
+    assert feed.draw(30, 30)[0].min() == 1
+
+
+@pytest.mark.parametrize("refill", ["array", "list"])
+def test_a_stream_without_a_generator_may_return_the_same_container(refill):
+    same = np.empty((60, 2)) if refill == "array" else [None] * 60
+
+    def stream(agent):
+        same[:] = np.full((60, 2), agent)
+        return same
+
+    feed = feed_of(stream=stream)
+    assert [feed.draw(first, 30)[0].mean(axis=(0, 2, 3)).tolist() for first in (0, 30)] == [[0, 1, 2]] * 2
 
 
 def test_a_stream_that_ignores_its_generator_is_refused_in_a_study():

@@ -83,12 +83,11 @@ class Feed(Stateful, ABC):
         return nullcontext()
 
     def in_loop(self, samples: Samples, path: Array, first: int, out: Array, world: World) -> Callable[[int], None]:
-        """Without a `loss`: a function that puts round t's gradients, at ``path[t + 1]``, in ``out``."""
+        """A function that puts round t's gradients, at ``path[t + 1]``, in ``out``."""
 
         def fill(t: int) -> None:
-            out[...] = self.gradients(
-                tuple(part[t * len(out) : (t + 1) * len(out)] for part in samples), path[t + 1 : t + 2], None
-            )
+            batch = tuple(part[t * len(out) : (t + 1) * len(out)] for part in samples)
+            out[...] = self.gradients(batch, path[t + 1 : t + 2], None)
 
         return fill
 

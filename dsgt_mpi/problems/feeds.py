@@ -159,7 +159,7 @@ class StreamFeed(SourceFeed):
         def check(parts: Parts, offset: int) -> None:
             self._check_shapes(parts, agent, self.position + offset)
 
-        return Reader(start, check)
+        return Reader(f"stream({agent})", start, check)
 
     def draw(self, first: int, count: int) -> Samples:
         while self.arguments > 1 and self.position < first:
@@ -180,12 +180,16 @@ class StreamFeed(SourceFeed):
         return _lanes_last(samples)
 
     def _take(self, count: int) -> list[Parts]:
+        for reader in self.readers:
+            reader.resume()
         taken = [reader.take(count) for reader in self.readers]
         for number, parts in enumerate(taken):
             if not parts or len(parts[0]) < count:
                 agent = self.share.agents[number // len(self.share.lanes)]
                 end = self.position + (len(parts[0]) if parts else 0)
                 raise InputError(f"{self.where(agent, end)}: the stream ended after {end:,} samples")
+        for reader in self.readers:
+            reader.pause(live=self.arguments == 1)
         self.position += count
         return taken
 

@@ -1,9 +1,11 @@
 """A regression whose samples and gradients come from kernels, and whose truth is known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from dsgt_mpi.comm.world import World
 from dsgt_mpi.core.arrays import Array, Indices, aligned
 from dsgt_mpi.core.products import add_products
 from dsgt_mpi.core.stateful import State
@@ -82,3 +84,13 @@ class RegressionFeed(Feed):
         if hessian is not None and self.smooth:
             add_products(hessian, features, curvatures, self.loss.penalty * len(features))
         return gradients
+
+    def in_loop(self, samples: Samples, path: Array, first: int, out: Array, world: World) -> Callable[[int], None]:
+        (features, responses), size = samples, len(out)
+        curvatures = aligned(size, *responses.shape[1:])
+
+        def fill(t: int) -> None:
+            batch = slice(t * size, (t + 1) * size)
+            differentiate(self.loss, features[batch], responses[batch], path[t + 1 : t + 2], out, curvatures)
+
+        return fill

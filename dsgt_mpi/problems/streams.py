@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from dsgt_mpi.core.errors import InputError, require
 
 Parts = list[NDArray[Any]]
 """The parts of some samples, each of shape (sample, …)."""
+MANY_ROWS = 16
+"""An array with this many rows holds a stretch of a stream. A smaller one may be scratch space for a single sample."""
 
 
 class Rows:
@@ -43,13 +47,19 @@ def takes_generator(stream: Callable[..., Any]) -> bool:
 
 
 class Reader:
-    """Takes samples from a stream. It keeps only copies, since a stream may fill the same arrays again and again."""
+    """Takes samples from a stream, and copies them, since a stream may fill the same arrays again and again.
 
-    def __init__(self, start: Callable[[], Any], check: Callable[[Parts, int], None]) -> None:
+    Streams may even share an array. So a reader guards what it has yet to read while other streams run, from `resume`
+    to `pause`. Outside these, the stream's owner is free to fill in new data.
+    """
+
+    def __init__(self, name: str, start: Callable[[], Any], check: Callable[[Parts, int], None]) -> None:
         """``start`` calls the user's function. ``check`` gets new samples, and how far into a `take` they begin."""
-        self.start, self.check = start, check
+        self.name, self.start, self.check = name, start, check
         self.waiting: Parts = []
         """What is left of the last `Rows`."""
+        self.original: NDArray[Any] | list[Any] | None = None
+        """The array or list that the stream returned, while a copy stands in for it."""
         self.watched: list[tuple[NDArray[Any], bytes]] = []
         """The last sample's parts that are rows of larger arrays, and what they held."""
 
@@ -57,11 +67,34 @@ class Reader:
     def source(self) -> Any:
         source = self.start()
         if isinstance(source, np.ndarray) and source.ndim and not isinstance(source, np.memmap):
-            source = Rows(source)
+            self.original, source = source, Rows(source)
         if isinstance(source, Rows):
             return [source]
-        require(isinstance(source, Iterable), f"stream returned {source!r:.60}, which is not iterable")
-        return source.copy() if type(source) is list else source
+        if not isinstance(source, Iterable):
+            raise InputError(f"{self.name} returned {source!r:.60}, which is not iterable")
+        if type(source) is list:
+            self.original, source = source, source.copy()
+        return source
+
+    def resume(self) -> None:
+        self.watched = [(row, row.tobytes()) for row, _ in self.watched]
+
+    def pause(self, live: bool) -> None:
+        """A ``live`` stream goes on with the very array or list that it returned, if no other stream has changed it."""
+        self._refuse_changes()
+        original, self.original = self.original, None
+        if live and isinstance(original, np.ndarray):
+            (copy,) = self.source.pop().parts
+            if copy.tobytes() == original.tobytes():
+                self.waiting = [original[len(copy) - len(self.waiting[0]) :]]
+        elif live and original is not None and list(map(id, original)) == list(map(id, self.source)):
+            self.items = islice(original, len(original) - length_hint(self.items), None)
+
+    def _refuse_changes(self) -> None:
+        if any(row.tobytes() != held for row, held in self.watched):
+            raise InputError(
+                f"another stream overwrote the array that {self.name} is reading; give each stream its own"
+            )
 
     @cached_property
     def items(self) -> Iterator[Any]:
@@ -84,8 +117,7 @@ class Reader:
 
     def _read(self, count: int, before: int) -> Parts:
         """Read single samples until there are ``count``, or up to the end of the first `Rows`."""
-        if any(row.tobytes() != held for row, held in self.watched):
-            raise InputError("an array changed while a stream was still reading its rows; give each stream its own")
+        self._refuse_changes()
         pieces: list[Parts] = []
         shapes = None
         last: tuple[Any, ...] = ()
@@ -105,10 +137,6 @@ class Reader:
         if len(pieces) == 1:
             return pieces[0]
         return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
-
-
-MANY_ROWS = 16
-"""An array with this many rows holds a stretch of a stream. A smaller one may be scratch space for a single sample."""
 
 
 def _is_row_of_many(part: Any) -> bool:
