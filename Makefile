@@ -19,7 +19,7 @@ run: setup
 	launch/laptop.sh 8 coverage --iterations 500,2000 --replications 1000
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .
