@@ -29,7 +29,8 @@ def arrows_of(graph: Graph, equal: bool = False) -> Arrows:
     """
     pairs = graph.pairs if graph.directed else np.vstack([graph.pairs, graph.pairs[:, ::-1]])
     pairs = pairs[pairs[:, 0] != pairs[:, 1]].astype(np.int64)
-    receiver, sender = np.divmod(np.unique(pairs[:, 1] * graph.agents + pairs[:, 0]), graph.agents)
+    codes = np.sort(pairs[:, 1] * graph.agents + pairs[:, 0])
+    receiver, sender = np.divmod(codes[np.diff(codes, prepend=-1) > 0], graph.agents)  # far faster than np.unique
     if graph.weights is not None:
         chosen = graph.weights[receiver, sender] if len(sender) else np.empty(0)
         return Arrows(sender, receiver, chosen, chosen)
