@@ -150,3 +150,12 @@ def test_uniform_features_with_memory_are_the_normal_distribution_function_of_th
 def test_a_seed_keeps_its_samples(spec, last_feature, mean_response):
     w, y = feed_of(spec, 3, range(11, 12), seed=7).draw(0, 300)
     np.testing.assert_allclose([w[-1, 2, 0, 0], y.mean()], [last_feature, mean_response], rtol=1e-9)
+
+
+@pytest.mark.parametrize(("memory", "tolerance"), [(0.5, 1e-9), (0.9, 1e-4), (0.99, 3e-3)])
+def test_the_medians_long_run_truth_has_its_closed_form(memory, tolerance):
+    """The signs of two normal errors have the correlation (2 / π) arcsin r, and a feature is N(0.3, 1)."""
+    r = memory ** np.abs(np.arange(-5000, 5001))
+    scatter, hessian = (np.arcsin(r) / (2 * np.pi) * (0.09 + r)).sum(), 1.09 / np.sqrt(2 * np.pi)
+    truth = model_for(f"quantile:dim=1,heterogeneity=0,memory={memory}").truth(4)
+    assert truth.covariance.item() == pytest.approx(scatter / hessian**2 / 4, rel=tolerance)
