@@ -24,6 +24,7 @@ PATIENCE = 120
 """In seconds. A peer that needs longer is stopped and left out, since only the fastest one matters."""
 DSGT = [sys.executable, "-m", "dsgt_mpi", "fit"]
 PEER = [sys.executable, "-m", "benchmarks.fit_peers"]
+R_PEERS = ["coxph", "coxph.fit"]
 PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)"
@@ -42,8 +43,8 @@ class Study(NamedTuple):
         return [*DSGT, self.formula, *self.files, "--family", self.family, *options]
 
     def peer(self, name: str) -> list[Any]:
-        if name == "R":
-            return ["Rscript", ROOT / "benchmarks/fit_cox.R", self.output, *self.files]
+        if name in R_PEERS:
+            return ["Rscript", ROOT / "benchmarks/fit_cox.R", name, self.output, *self.files]
         return [*PEER, name, self.family, self.output, *self.files]
 
     def answer(self) -> Any:
@@ -120,10 +121,10 @@ def rows(folder: Path, size: float = 1) -> Iterator[Row]:
     ours, theirs = against(write(folder, "binomial", 5 * million, 10, 4), ["glum"])
     yield Row("Logistic `fit`, 5 million rows × 10", ours, "Polars and glum", theirs["glum"], 2.5)
 
-    peers = ["lifelines", "statsmodels", "R"] if shutil.which("Rscript") else ["lifelines", "statsmodels"]
+    peers = ["lifelines", "statsmodels", *(R_PEERS if shutil.which("Rscript") else [])]
     ours, theirs = against(write(folder, "cox", million, 10, 4), peers)
     for name, seconds in theirs.items():
-        title = "R's `fread` and `coxph.fit`" if name == "R" else f"Polars and {name}"
+        title = f"R's `fread` and `{name}`" if name in R_PEERS else f"Polars and {name}"
         yield Row("Cox `fit`, 1 million rows × 10", ours, title, seconds, 3)
 
     for work, study in [

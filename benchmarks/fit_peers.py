@@ -44,8 +44,8 @@ def statsmodels(rows: pl.DataFrame, slopes: list[str], family: str) -> tuple[Any
 
 if __name__ == "__main__":
     peer, family, output, *files = sys.argv[1:]
-    tables = pl.collect_all(pl.scan_csv(file).with_columns(site=index) for index, file in enumerate(files))
-    rows = pl.concat(tables)
+    rows = pl.scan_csv(files, include_file_paths="site").collect()
+    rows = rows.with_columns(pl.col("site").rle_id())
     slopes = [name for name in rows.columns if name.startswith("x")]
     estimate, std_error = {"glum": glum, "lifelines": lifelines, "statsmodels": statsmodels}[peer](rows, slopes, family)
     Path(output).write_text(json.dumps({"terms": slopes, "estimate": list(estimate), "std_error": list(std_error)}))

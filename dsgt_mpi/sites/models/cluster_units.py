@@ -4,9 +4,8 @@ All that matters of a cluster's rows Z is ZᵀZ. So they are replaced by at most
 so that each has a leverage of its own. Clusters of one size are then handled together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,10 @@ SMALL_CLUSTER = 24
 """Up to this many rows, an eigendecomposition of their size is cheaper than one more turn of a Python loop."""
 BATCH_ROWS = 4096
 """Small enough for a batch to stay in the processor's cache."""
+WIDE_BATCH_ROWS = 96
+"""At a site with more levels than this. A batch then touches few of them, and its cost does not grow with their number."""
+MAX_KEPT_NUMBERS = 25_000_000
+"""The batches of a larger design are made again for each pass."""
 MAX_SHARED_NUMBERS = 20_000_000
 """For the cross-products of all clusters that span sites, which every rank holds."""
 
@@ -59,6 +62,7 @@ class ClusterUnits(Units):
         """``shared`` is the number of clusters if they span sites."""
         super().__init__(objective, point, inverse)
         self.shared = shared
+        self._kept: list[Batch] | None = None
 
     def scatter(self, power: float) -> Scatter:
         gradients, unseen, concentration = np.zeros((3, *self.inverse.shape))
@@ -107,18 +111,27 @@ class ClusterUnits(Units):
         """Every rank holds all clusters that span sites already."""
         return self.objective.pool.total(*sums) if self.shared is None else list(sums)
 
-    @cached_property
-    def batches(self) -> list[Batch]:
+    @property
+    def batches(self) -> Iterable[Batch]:
+        if self._kept is not None:
+            return self._kept
         if self.shared is not None:
-            return list(self._across_sites(self.shared))
-        return [batch for scores in self.objective.site_scores(self.point) for batch in self._within(scores)]
+            self._kept = list(self._across_sites(self.shared))
+            return self._kept
+        batches = (batch for scores in self.objective.site_scores(self.point) for batch in self._within(scores))
+        if self.objective.rows * len(self.pull) > MAX_KEPT_NUMBERS:
+            return batches
+        self._kept = list(batches)
+        return self._kept
 
     def _within(self, scores: Scores) -> Iterator[Batch]:
         order, starts, sizes = _by_cluster(scores)
+        levels = sum(np.count_nonzero(np.bincount(factor.codes)) for factor in scores.design.factors)
+        batch_rows = WIDE_BATCH_ROWS if levels > WIDE_BATCH_ROWS else BATCH_ROWS
         for size in np.unique(sizes[(sizes > 0) & (sizes <= SMALL_CLUSTER)]):
             members = order[starts[sizes == size, None] + np.arange(size)]
-            for first in range(0, len(members), BATCH_ROWS // size):
-                part = scores.take(members[first : first + BATCH_ROWS // size].ravel())
+            for first in range(0, len(members), batch_rows // size):
+                part = scores.take(members[first : first + batch_rows // size].ravel())
                 design, columns = part.design.narrowed()
                 if len(columns):
                     shape = (-1, size, len(columns))
