@@ -23,6 +23,8 @@ def test_the_likelihood_ratio_test_in_either_order():
     statistic = 2 * (second.llf - first.llf)
     assert small.lr_test(large) == pytest.approx((statistic, 2, stats.chi2.sf(statistic, 2)))
     assert large.lr_test(small) == small.lr_test(large)
+    with pytest.warns(UserWarning, match="lacks o"):
+        large.lr_test(fit("y ~ o", sites, family="binomial"))
 
 
 def test_the_likelihood_ratio_test_refuses_fits_that_cannot_be_compared():

@@ -22,7 +22,7 @@ SMALL_CLUSTER = 24
 BATCH_ROWS = 4096
 """Small enough for a batch to stay in the processor's cache."""
 WIDE_BATCH_ROWS = 96
-"""At a site with more levels than this. A batch then touches few of them, and its cost does not grow with their number."""
+"""At a site with more levels than this. A batch then touches few of them, however many there are."""
 MAX_KEPT_NUMBERS = 25_000_000
 """The batches of a larger design are made again for each pass."""
 MAX_SHARED_NUMBERS = 20_000_000
