@@ -10,9 +10,9 @@ from dsgt_mpi.core.arrays import Array, Indices
 TREND_LEVEL, JUMP_LEVEL = 0.0015, 0.0004
 """The chances of a false alarm for a straight line, and for a jump at half-time. With the other times, and since
 the tests overlap, 0.4% of steady runs are flagged."""
-END_PENALTY = 4
-"""A jump at the share t of the run gets (4 t (1 − t)) to this power of the level. Near the ends it rests on few
-samples, which are less normal, and there are many nearly independent times to try."""
+END_PENALTY, LEAST_WEIGHT = 4, 0.02
+"""A jump at the share t of the run gets (4 t (1 − t)) to this power of the level, but no less than this share.
+Near the ends it rests on few samples, which are less normal, and there are many nearly independent times to try."""
 
 
 class Change(NamedTuple):
@@ -39,11 +39,12 @@ def test(summed: Array, precision: Array, freedom: Array) -> Change:
     statistics = (precision @ contrasts * contrasts).sum(axis=1).T
     jumps, trend = statistics[:-1], statistics[-1]
 
-    best = (jumps + 2 * END_PENALTY * np.log(balance)).argmax(axis=0)  # a p-value is about exp(−statistic / 2)
+    weights = np.maximum(balance**END_PENALTY, LEAST_WEIGHT)
+    best = (jumps + 2 * np.log(weights)).argmax(axis=0)  # a p-value is about exp(−statistic / 2)
     rest = np.maximum(freedom - dim + 1, 1)
     ratios = np.array([trend, jumps[best, np.arange(lanes)]]) * rest / (dim * (rest + dim - 1))
     trend_p, jump_p = special.fdtrc(dim, rest, ratios)
-    surprise = np.maximum(TREND_LEVEL / trend_p, JUMP_LEVEL * balance[best, 0] ** END_PENALTY / jump_p)
+    surprise = np.maximum(TREND_LEVEL / trend_p, JUMP_LEVEL * weights[best, 0] / jump_p)
     return Change(surprise, best + 1)
 
 
