@@ -31,8 +31,11 @@ class Noise(NamedTuple):
 
 
 def assess(consensus: Consensus, sums: Sums, pooled: Pooled, count: int, lanes: Mask | None = None) -> Noise:
-    """The warm-up gives ``lanes``, and needs no thorough search for drift. The result, ``consensus`` and ``pooled``
-    then hold only those lanes of the sums."""
+    """After ``count`` samples for each agent.
+
+    The warm-up gives ``lanes``. The result, ``consensus`` and ``pooled`` then hold only those lanes of the sums,
+    and no hidden jump is sought.
+    """
     width, dim = pooled.point.shape
     scatter, samples = pooled.scatter.copy(), np.full(width, float(count * consensus.network.agents))
     freedom = dim / (1 / pooled.freedom).sum(axis=1) + dim - 1

@@ -23,8 +23,8 @@ STRAIGHT = 1e-4
 ENOUGH_ROWS = 4096
 """An earlier fit to half as many samples would have found any jumps that matter."""
 SPREAD_WEIGHT = 0.3
-"""Equations count this share of the noise that their Jacobian adds as nonlinearity. That flags instruments whose
-first-stage F is under about 3."""
+"""Equations count this share of the noise that their Jacobian adds as nonlinearity. That keeps the warm-up going
+while instruments are weak for the sample, and flags the weakest."""
 SAME_BASIN = 0.02
 """Few samples may lack a hill that more would show. A minimum of a loss that is not convex is in doubt while its
 second-order error passes this many squared standard errors for each dimension."""
