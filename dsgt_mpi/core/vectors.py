@@ -64,10 +64,11 @@ def _load(_: Any, array: Any, index: Any) -> Any:
 
 
 def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """The reverse of `load`."""
+    """The reverse of `load`. It also takes a single number."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _vector_address(context, builder, signature, values), align=_NUMBER_BYTES)
+        address = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
+        builder.store(values[2], address, align=_NUMBER_BYTES)
         return context.get_dummy_value()
 
     return types.void(array, index, vector), generate
@@ -91,6 +92,39 @@ def _spread(_: Any, array: Any, index: Any) -> Any:
     return _VECTOR(array, index), generate
 
 
+def _only_if(_: Any, mask: Any, index: Any, value: Any) -> Any:
+    """A vector or a number, with 0 in place of each entry for which the mask, from mask[index] on, is false."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), WIDTH) if value == _VECTOR else ir.IntType(8)
+        flags = builder.load(builder.bitcast(_address(context, builder, signature, values), kind.as_pointer()), align=1)
+        return builder.select(builder.icmp_unsigned("!=", flags, kind(None)), values[2], values[2].type(None))
+
+    return value(mask, index, value), generate
+
+
+def _load_like(_: Any, model: Any, array: Any, index: Any) -> Any:
+    """As `load` if the model is a vector, and array[index] if it is a number. So one loop can serve for both."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, model(array, index), values[1:])
+        return builder.load(builder.bitcast(address, values[0].type.as_pointer()), align=_NUMBER_BYTES)
+
+    return model(model, array, index), generate
+
+
+def _like(_: Any, model: Any, number: Any) -> Any:
+    """As `repeat` if the model is a vector, and the number itself if it is a number."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _filled(context, builder, values[1]) if model == _VECTOR else values[1]
+
+    return model(model, types.float64), generate
+
+
+only_if: Any = intrinsic(_only_if)
+load_like: Any = intrinsic(_load_like)
+like: Any = intrinsic(_like)
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 repeat: Any = intrinsic(_repeat)

@@ -8,8 +8,8 @@ from dsgt_mpi.core.arrays import Array, Mask, lanes_last
 from dsgt_mpi.core.linalg import diagonal, invert, sandwich
 from dsgt_mpi.core.stateful import State
 from dsgt_mpi.engine.cohort import Cohort
-from dsgt_mpi.engine.plan import MAX_ITERATIONS, Plan
 from dsgt_mpi.engine.excess import Excess, History
+from dsgt_mpi.engine.plan import MAX_ITERATIONS, Plan
 from dsgt_mpi.engine.verdict import Signs
 from dsgt_mpi.estimators.base import Evidence
 from dsgt_mpi.pooling.anchored import AnchoredSums, Guidance
@@ -19,7 +19,7 @@ LONGEST_MOVE = 2
 ASTRAY = 100
 """Iterates have diverged if their mean is this many times further off, squared, than the warm-up's estimate was."""
 LEAST_FORGETTING = 1
-"""If α k is below this, the iterates still remember the epoch's start, and the anchor is a better place to go on from."""
+"""If α k is below this, the iterates still remember the epoch's start, so they go on from the anchor."""
 MOST_ALLOWED = 1.0
 """The largest excess that widens a region. Its formula is for a small one, and the verdict judges what goes beyond."""
 POINTS_IN_AN_EPOCH = 5
@@ -109,8 +109,8 @@ class AutoCohort(Cohort):
     def _precondition(self, guidance: Guidance) -> None:
         matrix, centre, precision, reach = self.recursion.preconditioner
         running = guidance.running
-        matrix[0] = np.where(running, self.step_share * lanes_last(guidance.bread), 0)
-        centre[...] = np.nan_to_num(np.einsum("ijl,ajl->ail", matrix[0], guidance.own_gradient))
+        matrix[0] = np.where(running, self.step_share * lanes_last(guidance.bread.mT), 0)
+        centre[...] = np.nan_to_num(np.einsum("jil,ajl->ail", matrix[0], guidance.own_gradient))
         noise = np.sqrt(diagonal(sandwich(guidance.bread, invert(guidance.precision)[0]))).T * self.step_share
         precision[...] = np.where(running & (noise > 0), 1 / noise, 1)
         reach[...] = np.where(running, (LONGEST_MOVE / self.step_share) ** 2, np.inf)

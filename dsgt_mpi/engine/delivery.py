@@ -7,17 +7,18 @@ import numpy as np
 from scipy import special
 
 from dsgt_mpi.comm.network import Network
-from dsgt_mpi.core.arrays import Array, aligned
+from dsgt_mpi.core.arrays import Array, Indices, zeros
 from dsgt_mpi.core.stateful import State, Stateful
-from dsgt_mpi.engine import imperfect
-from dsgt_mpi.engine.imperfect import ARRIVED, BYTES, DUE, Links, Timetable
+from dsgt_mpi.engine.imperfect import ARRIVED, BYTES, DUE, QUANTILE_BITS, Links, Timetable
 from dsgt_mpi.engine.mixing import Mixing, mix
 from dsgt_mpi.engine.outline import MEAN, MIX, SHARE, Outline
+from dsgt_mpi.engine.receiving import receive
+from dsgt_mpi.engine.sending import send
 from dsgt_mpi.topology import chance
 from dsgt_mpi.topology.faults import Faults
 from dsgt_mpi.topology.weights import Weights
 
-TIMETABLE_FATES = 2**20
+TIMETABLE_FATES = 2**21
 """A timetable covers so few rounds that it has at most about this many (message, lane) pairs, and stays in cache."""
 
 
@@ -75,7 +76,9 @@ class Delivery(Stateful):
         """The arrows that end at a hosted agent."""
         self.tallies = np.zeros((agents, 3, len(lanes)))
         """The first agent's holds all that this rank has counted. Their sum over all agents is the total."""
-        quantiles = 2**imperfect.QUANTILE_BITS if faults.noise else 0
+        self._planned: tuple[tuple[int, int], Timetable, tuple[Indices, ...]] | None = None
+        """The latest timetable. On a fixed graph, only its fates differ from one chunk to the next."""
+        quantiles = 2**QUANTILE_BITS if faults.noise else 0
         self.links = Links(
             period=faults.period,
             bits=faults.bits,
@@ -86,9 +89,9 @@ class Delivery(Stateful):
             agent_keys=chance.key(faults.seed, "message", np.r_[network.hosted, network.ghosts]),
             lane_keys=chance.key(faults.seed, "replication", lanes),
             precision=precision,
-            public=_zeros(agents, messages if protocol.public_copies else 0, dim, len(lanes)),
-            owed=_zeros(agents, messages, places if protocol.running_sums else 0, dim, len(lanes)),
-            heard_at=_zeros(agents, messages, places if protocol.catches_up else 0, len(lanes)),
+            public=zeros(agents, messages if protocol.public_copies else 0, dim, len(lanes)),
+            owed=zeros(agents, messages, places if protocol.running_sums else 0, dim, len(lanes)),
+            heard_at=zeros(agents, messages, places if protocol.catches_up else 0, len(lanes)),
             tally=self.tallies[0],
         )
 
@@ -106,8 +109,8 @@ class Delivery(Stateful):
     def count_perfect(self, network: Network, kind: int, rounds: int) -> None:
         """A server hears from every agent, and answers each."""
         vectors = 2 * len(network.hosted) if kind == MEAN else self.incoming
-        self.links.tally[[DUE, ARRIVED]] += rounds * vectors
-        self.links.tally[BYTES] += rounds * vectors * 8 * len(self.links.precision)
+        for row, each in [(DUE, 1), (ARRIVED, 1), (BYTES, 8 * len(self.links.precision))]:
+            self.links.tally[row] += rounds * vectors * each
 
     @cached_property
     def rounds_at_once(self) -> int:
@@ -117,27 +120,38 @@ class Delivery(Stateful):
         return max(TIMETABLE_FATES // (max(messages, 1) * max(len(self.lanes), 8)), 1) * self.links.period
 
     def timetable(self, network: Network, first: int, count: int) -> Timetable:
-        protocol, faults = self.protocol, self.protocol.faults
+        faults, pattern = self.protocol.faults, (count, first % self.links.period)
+        if self.protocol.weights.changing or self._planned is None or self._planned[0] != pattern:
+            self._planned = pattern, *self._plan_messages(network, first, count)
+        _, timetable, (turn, sender, receiver) = self._planned
+        sent, arrived = faults.fates(first + turn, sender, receiver, self.lanes)
+        if self.links.hears_itself and faults.loses:  # an exchange counts only if both of its messages arrive
+            arrived = arrived & faults.fates(first + turn, receiver, sender, self.lanes).arrived
+        return timetable._replace(first_round=first, sent=sent, arrived=arrived)
+
+    def _plan_messages(self, network: Network, first: int, count: int) -> tuple[Timetable, tuple[Indices, ...]]:
+        """A timetable that still lacks the fates; and each message's round from the first, sender and receiver."""
+        protocol, faults, hosted = self.protocol, self.protocol.faults, network.hosted
         rounds, arrows = protocol.weights.messages(first, count)
         if network.world.size > 1 or faults.period > 1:
             ours = network.hosts(arrows.sender) | network.hosts(arrows.receiver)
             kept = np.flatnonzero(ours & (rounds % faults.period == 0))
             rounds, arrows = rounds[kept], arrows.take(kept)
-        sender, receiver, pull, push = arrows
+        (sender, receiver, pull, push), turn = arrows, rounds - first
 
-        sent, arrived = faults.fates(rounds, sender, receiver, self.lanes)
-        if self.links.hears_itself and faults.loses:  # an exchange counts only if both of its messages arrive
-            arrived = arrived & faults.fates(rounds, receiver, sender, self.lanes).arrived
-        return Timetable(
+        inboxes = np.arange(count)[:, None] * network.agents + np.arange(hosted.start, hosted.stop + 1)
+        unknown = np.empty((0, 0), bool)
+        timetable = Timetable(
             first_round=first,
-            starts=rounds.searchsorted(np.arange(first, first + count + 1)),
+            starts=turn.searchsorted(np.arange(count + 1)),
+            inboxes=(turn * network.agents + receiver).searchsorted(inboxes),
             sender=network.row[sender],
-            receiver=np.where(network.hosts(receiver), network.row[receiver], -1),
             place=protocol.weights.places(sender, receiver) if protocol.places else np.zeros_like(sender),
             weights=np.array([pull, protocol.sharing * push]) * (faults.damping if protocol.robust else 1),
-            sent=sent,
-            arrived=arrived,
+            sent=unknown,
+            arrived=unknown,
         )
+        return timetable, (turn, sender, receiver)
 
     def pass_on(self, network: Network, timetable: Timetable | None, k: int, m: int, kind: int, values: Array) -> Array:
         """Round k's message number m, in an exchange of its own."""
@@ -174,16 +188,16 @@ class Delivery(Stateful):
     ) -> Array:
         flat, channel = network.channel(values[0].size)
         buffer = flat.reshape(len(flat), 1, *values.shape[1:])
-        out, heard, spare = np.empty(values.shape), np.empty(buffer[:, 0].shape), np.empty(buffer[:, 0, 0].shape)
+        out, noisy, spare = np.empty(values.shape), np.empty(buffer.shape), np.empty(buffer[:, 0, 0].shape)
         if k % links.period == 0:
             if links is self.links and self.protocol.faults.compressing:
                 buffer[: len(values), 0] = self._compressed(k, m, values)
             else:
-                imperfect.send(links, k, m, values, buffer, 0, spare)
+                send(links, k, m, values, buffer, 0, spare)
             if channel:
                 channel.exchange()
         t, kind = k - timetable.first_round, self.protocol.treated_as(kind)
-        imperfect.receive(links, timetable, t, m, kind, values, buffer, 0, out, heard, spare)
+        receive(links, timetable, t, m, kind, values, buffer, 0, out, noisy, spare)
         return out
 
     def _compressed(self, k: int, m: int, values: Array) -> Array:
@@ -194,9 +208,3 @@ class Delivery(Stateful):
         known = links.public[:, m] if links.public.size else np.zeros_like(values)
         known += faults.compressing[0].compress((values - known) * links.precision, uniform) / links.precision
         return known
-
-
-def _zeros(*shape: int) -> Array:
-    array = aligned(*shape)
-    array.fill(0)
-    return array

@@ -72,7 +72,7 @@ class Excess:
 
     @np.errstate(divide="ignore")
     def first_round(self, warm_up: int) -> int:
-        """The start is held for about 1/α rounds, so it must rest on about as many samples, or it would count too much."""
+        """The start is held for about 1/α rounds. Unless it rests on as many samples, it counts too much."""
         for doublings in range(MOST_DOUBLINGS):
             k = warm_up << doublings
             if k * self.best_step(k, np.ones(1), np.zeros(1))[0] >= 0.7:  # between two doublings, the nearer

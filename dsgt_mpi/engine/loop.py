@@ -6,10 +6,12 @@ import numpy as np
 
 from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Indices
 from dsgt_mpi.core.compiled import call_python, expanded, inline, lean_kernel
-from dsgt_mpi.engine.imperfect import Links, Timetable, receive, send
+from dsgt_mpi.engine.imperfect import Links, Timetable
 from dsgt_mpi.engine.mixing import Mixing, mix
 from dsgt_mpi.engine.preconditioning import Preconditioner, precondition
 from dsgt_mpi.engine.program import TERMS_AT_ONCE, Program
+from dsgt_mpi.engine.receiving import receive
+from dsgt_mpi.engine.sending import send
 from dsgt_mpi.problems.derivatives import Loss, differentiate
 
 
@@ -179,10 +181,10 @@ def over_imperfect_links(
     timetable: Timetable,
     kinds: Indices,
     buffer: Array4,
-    heard: Array3,
+    noisy: Array4,
     exchange: int,
 ) -> None:
-    """As `over_perfect_links`. ``kinds`` says how the links treat each message. ``heard`` is scratch."""
+    """As `over_perfect_links`. ``kinds`` says how the links treat each message. ``noisy`` is scratch."""
     table, flat, received = memory.table, _flat(memory, chunk), program.gradient + 1
     preconditioned, spare = memory.table[program.gradient], memory.spare[0]
     for t in range(len(chunk.steps)):
@@ -197,7 +199,7 @@ def over_imperfect_links(
                 call_python(exchange, t)
         for m, kind in enumerate(kinds):
             own, out = table[sent[m]], table[received + m]
-            receive(links, timetable, t, m, kind, own, buffer, m, out, heard, memory.spare)
+            receive(links, timetable, t, m, kind, own, buffer, m, out, noisy, memory.spare)
         _form_state(program, flat, t, chunk.steps[t])
         _take_gradient(memory, chunk, t)
         _note_gradient(flat, chunk.record, t)

@@ -8,7 +8,7 @@ from dsgt_mpi.comm.consensus import Consensus
 from dsgt_mpi.comm.network import Network
 from dsgt_mpi.core.arrays import Array, aligned, by_lane, zeros
 from dsgt_mpi.core.errors import InputError
-from dsgt_mpi.core.linalg import apply, invert, sandwich
+from dsgt_mpi.core.linalg import apply, asymmetric, invert_jacobian, sandwich
 from dsgt_mpi.core.products import add_products
 from dsgt_mpi.core.stateful import State
 from dsgt_mpi.engine.cohort import Cohort, Report
@@ -20,6 +20,7 @@ from dsgt_mpi.engine.verdict import Signs
 from dsgt_mpi.estimators.base import Evidence
 from dsgt_mpi.pooling.anchored import Summary
 from dsgt_mpi.problems.base import Samples
+from dsgt_mpi.problems.functions import FunctionFeed
 from dsgt_mpi.regions.distributions import Distribution
 
 FORGOTTEN = 1e-14
@@ -62,22 +63,16 @@ class PaperCohort(Cohort):
         self.yardstick.check(self.consensus(network), squares, self.iterations)
 
     def _advance(self, network: Network, stop: int, horizon: int) -> None:
-        plan, recursion, done = self.plan, self.recursion, self.iterations
+        plan, done, first_mixed = self.plan, self.iterations, horizon - self.mixed_rounds
         if done == 0:
             self._start(network)
-        if done >= horizon - self.mixed_rounds:
-            stop = done + 1
-            self._mix_sums(network)
-        else:
-            stop = min(stop, horizon - self.mixed_rounds)
-        if done < EARLY:
-            stop = min(stop, EARLY)
-
+        stop = min([stop, *(boundary for boundary in (EARLY, first_mixed) if done < boundary)])
         first, steps = (done + 1) * plan.batch_size, plan.step(done, stop - done)
         samples = self._draw(network, first, stop - done)
-        run = self._run_and_record if recursion.program and self.feed.loss else self._run_and_repeat
-        path, changes = run(network, samples, first, steps)
-        add_products(self.scatter, changes)
+        if done < first_mixed and self.recursion.program and self.feed.loss:
+            path = self._run_and_record(network, samples, first, steps)
+        else:
+            path = self._run_and_repeat(network, samples, first, steps, mixing=done >= first_mixed)
         if done < EARLY:
             with self.feed.guard(network.world):
                 self.yardstick.add(samples, first)
@@ -88,10 +83,10 @@ class PaperCohort(Cohort):
         with self.feed.guard(network.world):
             self.recursion.gradient[...] = self.yardstick.add(samples, 0).mean(axis=0)
         self.recursion.start(self.recursion.x, self.plan.step(0, 1)[0])
-        self.scatter -= self._last_product()
+        self.scatter -= _product(self.recursion.gradient)
 
-    def _run_and_record(self, network: Network, samples: Samples, first: int, steps: Array) -> tuple[Array, Array]:
-        """Advance, and add to the sums of gradients and Hessians. Returns the iterates, and each round's Δ."""
+    def _run_and_record(self, network: Network, samples: Samples, first: int, steps: Array) -> Array:
+        """Advance, and add to the sums what the compiled loop records. Returns the iterates."""
         (features, responses), recursion, loss = samples, self.recursion, self.feed.loss
         assert loss is not None
         changes, curvatures = aligned(len(steps), *recursion.shape), aligned(*responses.shape)
@@ -100,48 +95,56 @@ class PaperCohort(Cohort):
         record = Record(changes.reshape(len(steps), -1), curvatures, last.ravel(), self.gradient_sum.ravel())
         path = recursion.advance(network, samples, first, self.iterations, steps, record)
         add_products(self.hessian, features, curvatures, loss.penalty * len(features))
-        return path, changes
+        add_products(self.scatter, changes)
+        return path
 
-    def _run_and_repeat(self, network: Network, samples: Samples, first: int, steps: Array) -> tuple[Array, Array]:
-        """The same where the loop records nothing, by taking the gradients again."""
-        before = self.recursion.gradient[None].copy()
+    def _run_and_repeat(self, network: Network, samples: Samples, first: int, steps: Array, mixing: bool) -> Array:
+        """The same by taking the gradients again. While ``mixing``, the sums are mixed before each round's terms."""
+        size, last = self.plan.batch_size, self.recursion.gradient.copy()
         path = self.recursion.advance(network, samples, first, self.iterations, steps)
-        with self.feed.guard(network.world):
-            gradients = self.feed.gradients(samples, path[1:], first, self.hessian)
-        if self.plan.batch_size > 1:
-            gradients = gradients.reshape(len(steps), -1, *self.recursion.shape).mean(axis=1)
-        self.gradient_sum += gradients.sum(axis=0)
-        return path, np.diff(gradients, axis=0, prepend=before)
+        length = 1 if mixing else len(steps)
+        for t in range(0, len(steps), length):
+            if mixing:
+                self._mix_sums(network, self.iterations + t, last)
+            some = tuple(part[t * size : (t + length) * size] for part in samples)
+            with self.feed.guard(network.world):
+                gradients = self.feed.gradients(some, path[t + 1 : t + 1 + length], first + t * size, self.hessian)
+            if size > 1:
+                gradients = gradients.reshape(length, size, *last.shape).mean(axis=1)
+            self.gradient_sum += gradients.sum(axis=0)
+            add_products(self.scatter, gradients - np.concatenate([last[None], gradients[:-1]]))
+            last = gradients[-1]
+        return path
 
-    def _mix_sums(self, network: Network) -> None:
-        last = self._last_product()
-        sums = np.stack([self.scatter + last, self.hessian], axis=1)
-        mixed = self.recursion.delivery.mix_exactly(network, self.iterations, sums)
-        self.scatter[...], self.hessian[...] = mixed[:, 0] - last, mixed[:, 1]
-
-    def _last_product(self) -> Array:
-        """g gᵀ"""
-        return self.recursion.gradient[:, :, None] * self.recursion.gradient[:, None]
+    def _mix_sums(self, network: Network, k: int, last_gradient: Array) -> None:
+        mix, last = self.recursion.delivery.mix_exactly, _product(last_gradient)
+        self.scatter[...] = mix(network, k, self.scatter + last) - last
+        self.hessian[...] = mix(network, k, self.hessian)
 
     def sums(self) -> tuple[Array, Array]:
         """Each agent's S and H, as (agent, lane, d, d)."""
         scale = self.plan.agents / self.iterations
-        scatter = scale / 2 * (self.scatter + self._last_product())
+        scatter = scale / 2 * (self.scatter + _product(self.recursion.gradient))
         return by_lane(scatter), by_lane(scale / self.plan.batch_size * self.hessian)
 
     def _evidence(self, consensus: Consensus) -> tuple[Evidence, Signs]:
         scatter, hessian = self.sums()
-        covariance = sandwich(invert(hessian)[0], scatter) / self.iterations
+        covariance = sandwich(self._inverse(hessian, scatter), scatter) / self.iterations
         pooled = self._pooled(consensus, scatter, hessian)
         evidence = Evidence(*self._average(), covariance, Distribution(), pooled.point, np.ones(1), np.zeros(1))
         return evidence, Signs(pooled, memory=np.zeros(len(self.lanes)), warm=True, lenient=True)
+
+    def _inverse(self, hessian: Array, scatter: Array) -> Array:
+        """Of a Hessian, or of the Jacobian of estimating equations."""
+        declared = isinstance(self.feed, FunctionFeed) and self.feed.equations
+        return invert_jacobian(hessian, scatter, asymmetric(hessian) | declared)[0]
 
     def _pooled(self, consensus: Consensus, scatter: Array, hessian: Array) -> Summary:
         """For the verdict alone: a Newton step from the mean of the points at which the gradients were taken."""
         k, agents, lanes = self.iterations, self.plan.agents, len(self.lanes)
         points = self.path_sum + self.recursion.x - self.plan.origin[:, None]
         points, gradient, scatter, hessian = consensus(points, self.gradient_sum, scatter, hessian)
-        bread = invert(hessian / agents)[0]
+        bread = self._inverse(hessian / agents, scatter / agents)
         point = points.T / (k * agents) - apply(bread, gradient.T / k)
         return Summary(
             point=point,
@@ -162,6 +165,11 @@ class PaperCohort(Cohort):
 
     def first_estimate(self, network: Network) -> Array:
         return self._average()[0][0]
+
+
+def _product(gradient: Array) -> Array:
+    """g gᵀ, as (agent, d, d, lane)."""
+    return gradient[:, :, None] * gradient[:, None]
 
 
 def _rounds_to_forget(plan: Plan) -> int:

@@ -34,7 +34,7 @@ MOST_UNEVENNESS, LEAST_SHARING = 0.03, 0.02
 
 
 class Profile(NamedTuple):
-    """``leak`` and ``start_error`` are variances of Σ_k (x_i − the agents' mean x), times the agents, for a short step."""
+    """``leak`` and ``start_error`` are variances of Σ_k (x_i − the agents' mean x), times the agents."""
 
     stable_step: float
     """Times the curvature. It is at most a fifth below the limit."""
@@ -71,7 +71,7 @@ class Bowl(Feed):
 
 class Pilot:
     def __init__(self, protocol: Protocol, steps: Array, noise: Array) -> None:
-        """With one lane for each step, in one process. Noise on the links is left out, since it has the data's units."""
+        """With one lane for each step, in one process. The links' noise is left out: it has the data's units."""
         quiet = Faults([model for model in protocol.faults.models if not model.noise], protocol.faults.seed)
         weights, dim = protocol.weights, COMPRESSED_DIM if quiet.shortens else 1
         self.network = Network(weights, World())
@@ -91,7 +91,7 @@ class Pilot:
 
 @np.errstate(all="ignore")
 def best_sharing(protocol: Protocol) -> float:
-    """A share that is late moves no agent meanwhile. Smaller shares lessen that error, at the price of slower mixing."""
+    """A share that is late moves no agent meanwhile. Smaller shares lessen that error, but mix more slowly."""
     if not (protocol.running_sums and protocol.faults.loses):
         return 1.0
     unevenness = _noise_response(protocol, NEGLIGIBLE**2)[2]

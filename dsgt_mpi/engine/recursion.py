@@ -195,8 +195,8 @@ class Recursion(Stateful):
         else:
             treated = np.array([self.protocol.treated_as(kind) for kind in kinds])
             buffer = buffer.reshape(len(buffer), len(kinds), *self.shape[1:])
-            heard = aligned(len(buffer), *self.shape[1:])
-            loop.over_imperfect_links(*common, self.delivery.links, timetable, treated, buffer, heard, exchange)
+            noisy = aligned(*buffer.shape)
+            loop.over_imperfect_links(*common, self.delivery.links, timetable, treated, buffer, noisy, exchange)
             rounds = timetable.first_round + np.arange(len(steps))
             self.talking_rounds += np.count_nonzero(rounds % self.protocol.faults.period == 0)
         for kind in kinds:

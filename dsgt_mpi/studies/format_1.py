@@ -34,7 +34,7 @@ def restore(cohort: Cohort, network: Network, saved: State) -> None:
     recursion, gradient = cohort.recursion, saved["tracker.gradient"]
     g_old = gradient - saved["tracker.y"]
     if isinstance(cohort, AutoCohort):
-        recursion.preconditioner.matrix[0] = saved["tracker.preconditioner.shared"]
+        recursion.preconditioner.matrix[0] = saved["tracker.preconditioner.shared"]  # which was symmetric
         g_old = np.einsum("ijl,ajl->ail", recursion.preconditioner.matrix[0], g_old)
         cohort.earlier_path_sum[...] = saved["earlier_path_sum"]
         cohort.first_round = cohort.plan.sizes.warm_up

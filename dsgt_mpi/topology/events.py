@@ -13,6 +13,6 @@ scramble = inline(chance.scramble)
 def draw(message_keys: Words1, lane_keys: Words1, thresholds: Words1, happened: Mask2) -> None:
     """happened[message, lane] is true with the chance thresholds[message] / 2⁵³."""
     for m in range(len(message_keys)):
-        own, threshold = message_keys[m], thresholds[m]
+        own, threshold = scramble(message_keys[m]), thresholds[m]
         for lane in range(len(lane_keys)):
             happened[m, lane] = scramble(own ^ lane_keys[lane]) >> np.uint64(11) < threshold

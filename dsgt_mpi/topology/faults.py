@@ -49,16 +49,17 @@ class Faults:
     def fates(self, rounds: Indices, sender: Indices, receiver: Indices, replications: range) -> Fates:
         """Of messages in rounds in which the agents talk."""
         shape = len(rounds), len(replications)
-        sent, kept = np.ones(shape, bool), np.ones(shape, bool)
+        sent = np.ones(shape, bool)
+        arrived = np.ones(shape, bool) if self.loses else sent
         for number, model in enumerate(self.blocking):
             kin = sum(type(other) is type(model) for other in self.blocking[:number])
-            name = f"{type(model).__name__} {kin}"
-            messages = Messages(
-                rounds[:, None], sender[:, None], receiver[:, None], np.array(replications), self.seed, name
-            )
-            passed = sent if model.noticed else kept
-            passed &= _checked(model, model.delivers(messages), shape)
-        return Fates(sent, sent & kept if self.loses else sent)
+            columns = rounds[:, None], sender[:, None], receiver[:, None]
+            messages = Messages(*columns, np.array(replications), self.seed, f"{type(model).__name__} {kin}")
+            delivered = _checked(model, model.delivers(messages), shape)
+            arrived &= delivered
+            if model.noticed and self.loses:
+                sent &= delivered
+        return Fates(sent, arrived)
 
 
 def _checked(model: Link, answer: Any, shape: tuple[int, int]) -> Mask:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dsgt_mpi.core import compiled
 from dsgt_mpi.core.arrays import Array, Indices, Mask
-from dsgt_mpi.topology import chance
+from dsgt_mpi.topology import chance, events
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,11 @@ class Messages:
         It is a function of the whole numbers in ``keys``: messages with equal keys share their fate. So
         ``happens(0.1, round, sender)`` silences an agent for a round. The probability may differ by message.
         """
-        from dsgt_mpi.topology import events
-
-        compiled.prepare()
         count = len(self.round)
-        message_keys = np.broadcast_to(chance.key(self.seed, self.model, *keys), (count, 1)).flatten()
+        combined = chance.key(self.seed, self.model)
+        for each in keys:  # the kernel scrambles them
+            combined = (combined + np.asarray(each).astype(np.uint64)) * chance.GOLDEN
+        message_keys = np.broadcast_to(combined, (count, 1)).flatten()
         thresholds = np.broadcast_to(np.clip(probability, 0, 1) * 2.0**53, (count, 1)).astype(np.uint64).ravel()
         happened = np.empty((count, len(self.replication)), bool)
         events.draw(message_keys, chance.key(self.seed, "replication", self.replication), thresholds, happened)
@@ -82,12 +81,13 @@ class Outages(Link):
         self.spell = max(burst * (1 - share), 1.0)
         self.wait = self.spell / (1 - share)
 
-    def is_out(self, messages: Messages, thing: Indices) -> Mask:
-        """For each message, whether its ``thing``, a link or an agent by number, is out in its round."""
+    def works(self, messages: Messages, thing: Indices) -> Mask:
+        """For each message, whether its ``thing``, a link or an agent by number, works in its round."""
         spell = messages.round
         if self.spell > 1:  # each thing's spells begin at times of its own
-            spell = np.floor(messages.round / self.spell + chance.uniform(chance.key(messages.seed, "phase", thing)))
-        return messages.happens(self.share, thing, spell)
+            phase = chance.uniform(thing.astype(np.uint64) * chance.GOLDEN)
+            spell = (messages.round / self.spell + phase).astype(np.int64)
+        return messages.happens(1 - self.share, thing, spell)
 
 
 def _link_number(first: Indices, second: Indices) -> Indices:
@@ -98,7 +98,7 @@ class Drop(Outages):
     """A message is lost, and its sender does not know."""
 
     def delivers(self, messages: Messages) -> Mask:
-        return ~self.is_out(messages, _link_number(messages.sender, messages.receiver))
+        return self.works(messages, _link_number(messages.sender, messages.receiver))
 
 
 class Fail(Outages):
@@ -108,7 +108,7 @@ class Fail(Outages):
 
     def delivers(self, messages: Messages) -> Mask:
         ends = messages.sender, messages.receiver
-        return ~self.is_out(messages, _link_number(np.minimum(*ends), np.maximum(*ends)))
+        return self.works(messages, _link_number(np.minimum(*ends), np.maximum(*ends)))
 
 
 class Offline(Outages):
@@ -121,7 +121,7 @@ class Offline(Outages):
         self.wait /= 1 - share  # both ends must be online
 
     def delivers(self, messages: Messages) -> Mask:
-        return ~(self.is_out(messages, messages.sender) | self.is_out(messages, messages.receiver))
+        return self.works(messages, messages.sender) & self.works(messages, messages.receiver)
 
 
 class Every(Link):

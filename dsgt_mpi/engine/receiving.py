@@ -1,0 +1,170 @@
+"""Mixing over imperfect links, compiled: an agent adds up what arrives, and gives up the weight of that alone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsgt_mpi.core.arrays import Array2, Array3, Array4
+from dsgt_mpi.core.compiled import inline, lean_kernel
+from dsgt_mpi.core.vectors import WIDTH, like, load_like, only_if, repeat, store
+from dsgt_mpi.engine.imperfect import ARRIVED, BYTES, DUE, QUANTILE_BITS, Links, Timetable, key_of, scramble
+from dsgt_mpi.engine.mixing import take_mean
+from dsgt_mpi.engine.outline import MEAN, MIX, SHARE
+
+
+class _Message(NamedTuple):
+    """Message number m of the timetable's round t. Its arrays are buffers, which hold it at ``slot``."""
+
+    t: int
+    m: int
+    kind: int
+    slot: int
+    sent: Array4
+    heard: Array4
+    """With the round's noise."""
+
+
+@inline
+def _add_noise(links: Links, k: int, m: int, sent: Array4, slot: int, heard: Array4) -> None:
+    rows, _, dim, lanes = sent.shape
+    for row in range(rows):
+        for j in range(dim):
+            key = key_of(links, row, k, 2 * (m * dim + j) + 1)
+            for lane in range(lanes):
+                draw = scramble(key ^ links.lane_keys[lane]) >> np.uint64(64 - QUANTILE_BITS)
+                heard[row, slot, j, lane] = sent[row, slot, j, lane] + links.noise * links.quantiles[draw]
+
+
+@inline
+def _count_catching_up(links: Links, table: Timetable, t: int, m: int, dim: int) -> None:
+    """A message also carries the quantised changes that its receiver has missed, or the whole vector if shorter."""
+    k, size, spent = table.first_round + t, links.size, links.tally[BYTES]
+    for i in range(len(links.heard_at)):
+        for e in range(table.inboxes[t, i], table.inboxes[t, i + 1]):
+            heard_at = links.heard_at[i, m, table.place[e]]
+            for lane in range(len(spent)):
+                missed = (k - heard_at[lane]) * (1 / links.period) - 1
+                extra = max(min(missed * size, 8.0 * dim - size), 0.0)
+                spent[lane] += extra if table.sent[e, lane] else 0.0
+                heard_at[lane] = k if table.arrived[e, lane] else heard_at[lane]
+
+
+# The next four work on the lanes from ``lane`` on: a vector of them if ``zero`` is a vector, and else one.
+
+
+@inline
+def _weigh(links: Links, table: Timetable, message: _Message, given: Array2, lane: int, zero: Any) -> None:
+    """Note the weight that each agent gives up, and count the messages."""
+    t, kind, agents, one = message.t, message.kind, table.inboxes.shape[1] - 1, like(zero, 1.0)
+    arrivals = departures = zero
+    for i in range(agents):
+        taken = zero
+        for e in range(table.inboxes[t, i], table.inboxes[t, i + 1]):
+            taken += only_if(table.arrived, (e, lane), like(zero, table.weights[MIX, e]))
+            arrivals += only_if(table.arrived, (e, lane), one)
+            departures += only_if(table.sent, (e, lane), one)
+        store(given, (i, lane), taken if kind == MIX else zero)
+    if kind == SHARE:  # here the sender decides, and it cannot know what will be lost
+        for e in range(table.starts[t], table.starts[t + 1]):
+            if table.sender[e] < agents:
+                at, weight = (table.sender[e], lane), like(zero, table.weights[SHARE, e])
+                store(given, at, load_like(zero, given, at) + only_if(table.sent, (e, lane), weight))
+
+    due = like(zero, float(table.inboxes[t, agents] - table.inboxes[t, 0]))
+    for row, more in ((DUE, due), (ARRIVED, arrivals), (BYTES, like(zero, links.size) * departures)):
+        store(links.tally, (row, lane), load_like(zero, links.tally, (row, lane)) + more)
+
+
+@inline
+def _arrivals(table: Timetable, message: _Message, i: int, j: int, lane: int, zero: Any) -> Any:
+    """The weighted sum of the messages that reach agent i, in coordinate j."""
+    total = zero
+    for e in range(np.uintp(table.inboxes[message.t, i]), np.uintp(table.inboxes[message.t, i + 1])):
+        heard = load_like(zero, message.heard, (table.sender[e], message.slot, j, lane))
+        total += like(zero, table.weights[np.uintp(message.kind), e]) * only_if(table.arrived, (e, lane), heard)
+    return total
+
+
+@inline
+def _running_sums(links: Links, table: Timetable, message: _Message, i: int, j: int, lane: int, zero: Any) -> Any:
+    """A sender gives the total that it has ever owed on a link, and the receiver takes what is new to it.
+
+    So a lost share is only late, and one message's noise is taken back by the next. Only the difference is stored.
+    """
+    total = zero
+    for e in range(np.uintp(table.inboxes[message.t, i]), np.uintp(table.inboxes[message.t, i + 1])):
+        source, link = (table.sender[e], message.slot, j, lane), (i, message.m, table.place[e], j, lane)
+        weight, owed = like(zero, table.weights[SHARE, e]), load_like(zero, links.owed, link)
+        share = only_if(table.sent, (e, lane), weight * load_like(zero, message.sent, source))
+        taken = only_if(table.arrived, (e, lane), owed + weight * load_like(zero, message.heard, source))
+        store(links.owed, link, owed + share - taken)
+        total += taken
+    return total
+
+
+@inline
+def _mix(
+    links: Links,
+    table: Timetable,
+    message: _Message,
+    own: Array3,
+    given: Array2,
+    out: Array3,
+    i: int,
+    lane: int,
+    zero: Any,
+) -> None:
+    for j in range(own.shape[1]):
+        if message.kind == SHARE and links.owed.size:
+            received = _running_sums(links, table, message, i, j, lane, zero)
+        else:
+            received = _arrivals(table, message, i, j, lane, zero)
+
+        # With a public copy, an agent gives up what its neighbours took, so quantising changes no sum.
+        value = as_known = load_like(zero, own, (i, j, lane))
+        if links.hears_itself and message.kind == MIX:
+            as_known = load_like(zero, message.heard, (i, message.slot, j, lane))
+        elif links.public.size:
+            as_known = load_like(zero, message.sent, (i, message.slot, j, lane))
+        store(out, (i, j, lane), value + received - load_like(zero, given, (i, lane)) * as_known)
+
+
+@lean_kernel
+def receive(
+    links: Links,
+    table: Timetable,
+    t: int,
+    m: int,
+    kind: int,
+    own: Array3,
+    buffer: Array4,
+    slot: int,
+    out: Array3,
+    noisy: Array4,
+    spare: Array2,
+) -> None:
+    """The result of message number m in the timetable's round t. ``noisy`` is scratch like the buffer."""
+    (agents, dim, lanes), k = own.shape, table.first_round + t
+    if kind == MEAN:
+        take_mean(own.reshape(agents, -1), out.reshape(agents, -1))
+        return
+    if k % links.period:
+        source, target = own.reshape(own.size), out.reshape(own.size)
+        for c in range(own.size):
+            target[c] = source[c]
+        return
+
+    if links.noise:
+        _add_noise(links, k, m, buffer, slot, noisy)
+    if links.heard_at.size:
+        _count_catching_up(links, table, t, m, dim)
+    message, in_vectors = _Message(t, m, kind, slot, buffer, noisy if links.noise else buffer), lanes - lanes % WIDTH
+    for lane in range(0, in_vectors, WIDTH):
+        _weigh(links, table, message, spare, lane, repeat(0.0))
+    for lane in range(in_vectors, lanes):
+        _weigh(links, table, message, spare, lane, 0.0)
+    for i in range(agents):
+        for lane in range(0, in_vectors, WIDTH):
+            _mix(links, table, message, own, spare, out, i, lane, repeat(0.0))
+        for lane in range(in_vectors, lanes):
+            _mix(links, table, message, own, spare, out, i, lane, 0.0)
