@@ -187,6 +187,9 @@ def outer(values):
         ({"algorithm": algorithm(lambda x, g, net: {"x": net.mix(net.mix(x)) - g}, linear=True)}, "just received"),
         ({"algorithm": algorithm(lambda x, g, net: {"x": net.mix(x) if net.round else x})}, "more messages in round 1"),
         ({"algorithm": "exact-diffusion", "graph": "directed-ring"}, "needs two-way links"),
+        ({"algorithm": algorithm(lambda x, g, net: {"x": x - g.clip(-500, 500)}, linear=True)}, "not the same linear"),
+        ({"algorithm": "tracking,sgd"}, "use sweep"),
+        ({"methods": estimator(update=lambda self, state, iterates: {})}, "not return a new one"),
         ({"methods": 3}, "methods must be names or Estimators"),
         ({"methods": [estimator()]}, "needs a method covariance"),
         ({"methods": [estimator(covariance=lambda self, state, average, count: average)]}, "gave the shape"),
@@ -215,8 +218,40 @@ def test_a_mistake_is_named(option, message):
 
 
 def test_an_algorithm_that_always_diverges_is_named():
-    with pytest.raises(dsgt_mpi.DivergenceError, match="Mine diverges on this network at every step"):
-        dsgt_mpi.run(algorithm=algorithm(lambda x, g, net: {"x": 1.5 * x - g}, linear=True))
+    with pytest.raises(dsgt_mpi.DivergenceError, match=r"Mine .* does not approach the minimum"):
+        dsgt_mpi.run(algorithm=algorithm(lambda x, g, net: {"x": 1.5 * x - 0.01 * g}, linear=True))
+    with pytest.raises(dsgt_mpi.DivergenceError, match="Mine moves away from the minimum"):
+        dsgt_mpi.run(algorithm=algorithm(lambda x, g, net: {"x": net.mix(x) + 0.01 * g}))
+
+
+def test_an_algorithm_that_looks_only_at_signs_runs_under_the_automatic_recipe():
+    class Signs(Algorithm):
+        def step(self, state, g, alpha, neighbours):
+            return {"x": neighbours.mix(state["x"]) - alpha * np.sign(g)}
+
+    result = dsgt_mpi.run(algorithm=Signs, agents=4, iterations=1000)
+    np.testing.assert_allclose(result.trace.mean[-1], result.solution, atol=1)  # its own solution is a median
+    assert result.converged
+
+
+def own_code(number):
+    """Objects whose names and attributes stay the same when the number changes."""
+    update = {"update": lambda self, state, iterates: None}
+    return {
+        "step": lambda k: 0.01 if k < 100 * number else 0.005,
+        "algorithm": algorithm(lambda x, g, net: {"x": net.mix(x) - 0.01 * np.clip(g, -100 * number, None)}),
+        "methods": estimator(covariance=lambda self, state, average, count: number * outer(average), **update),
+        "links": type("Mine", (dsgt_mpi.Link,), {"delivers": lambda self, messages: messages.round % (9 * number) > 0}),
+    }
+
+
+@pytest.mark.parametrize("edited", list(own_code(1)))
+def test_a_checkpoint_notices_an_edit_to_a_users_code(tmp_path, edited):
+    options = {"problem": "logistic", "recipe": "paper", "agents": 3, "iterations": 40, "checkpoint": tmp_path}
+    dsgt_mpi.run(**options, **own_code(1))
+    assert dsgt_mpi.run(**options, **own_code(1)).resumed_from == 40
+    with pytest.raises(InputError, match="it has another"):
+        dsgt_mpi.run(**options, **own_code(1) | {edited: own_code(2)[edited]})
 
 
 @pytest.mark.parametrize("name", ["run", "Run", "coverage", "sweep", "paper", "fit"])

@@ -18,7 +18,7 @@ KINDS = ["run", "coverage", "sweep", "paper", "fit"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_result_of_each_format_loads(tmp_path, version, kind):
     path = SAMPLES / f"result-{version}/{kind}.json"
     loaded = dsgt_mpi.load(path)

@@ -272,6 +272,14 @@ def test_a_users_compression_is_made_robust():
         ({"links": "burst=3"}, "burst needs"),
         ({"links": "bits=2.5"}, "whole number"),
         ({"links": type("Mine", (Link,), {"delivers": lambda self, messages: 0.5})}, "must return true or false"),
+        (
+            {
+                "links": type(
+                    "Mine", (Link,), {"delivers": lambda _, m: np.random.default_rng().random(m.round.shape) < 0.5}
+                )
+            },
+            "two fates",
+        ),
         ({"links": Cut((0, 1), (2, 3), first_round=70), "graph": "ring", "agents": 4}, "the network cannot deliver"),
         (
             {"graph": nx.DiGraph([(0, 1), (1, 2), (2, 1)])},

@@ -2,6 +2,7 @@
 
 import faulthandler
 import signal
+import os
 import sys
 import threading
 import time
@@ -202,5 +203,7 @@ def connect(comm: Any, timeout: float) -> Iterator[World]:
         if not isinstance(error, KeyboardInterrupt):
             print(f"dsgt: rank {world.rank} failed:\n{traceback.format_exc()}", end="", file=sys.stderr, flush=True)
             time.sleep(TICK)  # lets the launcher forward the message
-        comm.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+        status = 130 if isinstance(error, KeyboardInterrupt) else 1
+        comm.Abort(status)
+        os._exit(status)  # MPICH's call may return before the launcher has ended this process
     world.close()

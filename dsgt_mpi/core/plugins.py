@@ -18,6 +18,7 @@ def from_file(option: str, given: str) -> Any:
     """Run the file as Python, and return its variable of that name."""
     require(not given.endswith(".py"), f"name the {option} in the file, as in {given}:name")
     file, _, name = given.rpartition(":")
+    require(".py:" not in file, f"{given} takes no parameters; make the {option} in the file, and name that variable")
     require(Path(file).is_file(), f"cannot read the {option}'s file {file}")
     sys.path.append(str(Path(file).resolve().parent))  # so that it can import the modules beside it
     variables = runpy.run_path(file, run_name=Path(file).stem)

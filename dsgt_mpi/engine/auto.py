@@ -130,8 +130,15 @@ class AutoCohort(Cohort):
             history = self._history()
             excess, memory = self.excess.of_run(history, self.sums.nonlinearity), history.mean(1 / history.steps)
         allowance = 1 + np.fmin(excess, MOST_ALLOWED)
-        shared = pooled.covariance, pooled.distribution, pooled.point, allowance[:, None, None], memory[:, None, None]
-        return Evidence(*self._average(), *shared), Signs(pooled, memory, warm)
+        evidence = Evidence(
+            *self._average(),
+            covariance=pooled.covariance,
+            distribution=pooled.distribution,
+            corrected=pooled.point,
+            allowance=allowance[:, None, None],
+            memory=memory[:, None, None],
+        )
+        return evidence, Signs(pooled, memory, warm)
 
     def _history(self) -> History:
         starts = np.array([start for start in self._epoch_starts() if start < self.iterations])

@@ -59,8 +59,8 @@ class Outline:
             require(
                 np.allclose(values[1:, ..., 1:], changed[name][1:, ..., 1:], rtol=1e-9, atol=0, equal_nan=True),
                 f"in {type(algorithm).__name__}, an agent's {name!r} depends on more than its own state, gradient and "
-                "messages; work on axis 1 alone, reach other agents through neighbours, and keep all that changes "
-                "in the state",
+                "messages; work on axis 1 alone, reach other agents through neighbours, draw no random numbers, "
+                "and keep all that changes in the state",
             )
         return cls(algorithm, ["x", *(name for name in state if name != "x")], recorder.kinds)
 

@@ -27,6 +27,8 @@ COMPRESSED_DIM = 4
 """A single number is quantised exactly, so with compression a pilot needs a few."""
 PIECE = 64
 """Rounds that are run at once."""
+ALPHA = 0.01
+"""What the algorithm is told; the rest of each lane's step is in P. It suits one that looks only at signs, too."""
 NEGLIGIBLE = 1e-6
 """With this share of the stable step, the loss pulls nothing back, and only the network matters."""
 MOST_UNEVENNESS, LEAST_SHARING = 0.03, 0.02
@@ -77,7 +79,7 @@ class Pilot:
         self.network = Network(weights, World())
         self.feed = Bowl(Share(0, self.network.hosted, weights.agents, range(len(steps)), 1, 1, PIECE), dim, noise)
         self.recursion = Recursion(replace(protocol, faults=quiet), self.network, self.feed, np.zeros(dim), True)
-        self.recursion.preconditioner.matrix[0] = np.eye(dim)[:, :, None] * steps
+        self.recursion.preconditioner.matrix[0] = np.eye(dim)[:, :, None] * steps / ALPHA
 
         messages = len(weights.messages(0, 1)[0]) + weights.agents
         talking_rounds = np.clip(MESSAGES // messages, LEAST_ROUNDS, MOST_ROUNDS)
@@ -86,7 +88,7 @@ class Pilot:
     def piece(self, number: int) -> Array:
         """The next iterates, as (round, agent, d, lane)."""
         first, self.samples = number * PIECE, self.feed.draw(0, PIECE)
-        return self.recursion.advance(self.network, self.samples, first, first, np.ones(PIECE))[1:]
+        return self.recursion.advance(self.network, self.samples, first, first, np.full(PIECE, ALPHA))[1:]
 
 
 @np.errstate(all="ignore")
@@ -101,6 +103,7 @@ def best_sharing(protocol: Protocol) -> float:
 @np.errstate(all="ignore")
 def profile(protocol: Protocol) -> Profile:
     step = _stable_step(protocol)
+    _check_descent(protocol, step)
     return Profile(step, *_noise_response(protocol, step * NEGLIGIBLE))
 
 
@@ -111,14 +114,30 @@ def _stable_step(protocol: Protocol) -> float:
         if first_safe < LANES:
             return float(steps[first_safe])
     name = type(protocol.outline.algorithm).__name__
-    raise DivergenceError(f"{name} diverges on this network at every step down to {steps[-1]:.0e}, even on ½ ‖x‖²")
+    remedy = "; give the link model a damping below 1" if protocol.faults.compressing else ""
+    raise DivergenceError(
+        f"{name} on this graph and these links does not approach the minimum of ½ ‖x‖² at any step down to "
+        f"{steps[-1]:.0e}{remedy}; --recipe paper runs it as it is"
+    )
+
+
+def _check_descent(protocol: Protocol, step: float) -> None:
+    """With a short step, mixing alone brings a random start nearer. Agents that agree show which way they go."""
+    pilot = Pilot(protocol, np.array([step / 2]), noise=np.zeros(1))
+    start = np.ones(pilot.recursion.shape)
+    pilot.recursion.start(start, ALPHA)
+    pilot.recursion.delivery.restart(start, ALPHA, 0)
+    pilot.recursion.gradient[...] = start
+    if not abs(pilot.piece(0)[-1].mean()) <= 1 + 1e-9:
+        name = type(protocol.outline.algorithm).__name__
+        raise DivergenceError(f"{name} moves away from the minimum, even of ½ ‖x‖²; check the sign of its step")
 
 
 def _shrinks(protocol: Protocol, steps: Array) -> Mask:
     """Whether a random start has come nearer to the solution."""
     pilot = Pilot(protocol, steps, noise=np.zeros(len(steps)))
     start = np.random.default_rng(0).normal(size=pilot.recursion.shape[:2])[..., None].repeat(len(steps), axis=2)
-    pilot.recursion.start(start, 1.0)
+    pilot.recursion.start(start, ALPHA)
     pilot.recursion.gradient[...] = start
     for number in range(pilot.pieces):
         path = pilot.piece(number)
@@ -131,8 +150,8 @@ def _noise_response(protocol: Protocol, step: float) -> tuple[float, float, floa
     half = int(np.clip(AGENT_LANES // agents, 1, LANES))
     pilot = Pilot(protocol, np.full(2 * half, step), noise=np.repeat([1.0, 0.0], half))
     error = np.random.default_rng(1).normal(size=(agents, 1, half))
-    pilot.recursion.preconditioner.centre[..., half:] = step * (error - error.mean(axis=0))
-    pilot.recursion.start(pilot.recursion.x, 1.0)
+    pilot.recursion.preconditioner.centre[..., half:] = step / ALPHA * (error - error.mean(axis=0))
+    pilot.recursion.start(pilot.recursion.x, ALPHA)
 
     window = _window(pilot.pieces * PIECE)
     weights = np.column_stack([window, np.ones_like(window)]).repeat(half, axis=1)

@@ -144,9 +144,9 @@ class Plan:
         if self.recipe.warms_up:
             vectors += 2 * CELLS  # and as many again at a report
         matrices = 2 + 4 * len(self.methods)
-        return Workload(
-            self.agents, self.dim, self.batch_size, vectors, matrices, self.model.compiled, self.recipe.warms_up
-        )
+        quick = self.in_threads and not self.own_estimators and not isinstance(self.step, steps.FunctionStep)
+        shape = self.agents, self.dim, self.batch_size, vectors, matrices
+        return Workload(*shape, compiled=self.model.compiled, quick=quick, warms_up=self.recipe.warms_up)
 
     def estimators(self, horizons: list[int]) -> dict[str, Estimator]:
         tuning = Tuning(self.dim, horizons, self.step.decay, self.batches)
@@ -154,9 +154,8 @@ class Plan:
 
     @property
     def in_threads(self) -> bool:
-        """Whether blocks of replications may run on several threads. Users' code is called from one."""
-        own_links = any(not type(model).__module__.startswith("dsgt_mpi.") for model in self.faults.models)
-        return self.model.compiled and self.protocol.outline.algorithm.linear and not own_links
+        """Whether blocks of replications may run on several threads. Users' code for each round runs on one."""
+        return self.model.compiled and self.protocol.outline.algorithm.linear and not self.faults.has_own
 
     def prepare(self, world: World) -> None:
         """Load the kernels where all ranks pass, so that none compiles while another waits for its message."""
@@ -190,5 +189,6 @@ class Plan:
 
 def _algorithm_for(given: Any) -> Algorithm:
     if isinstance(given, str) and not plugins.is_in_file(given):
+        require("," not in given, f"algorithm takes one name, not {given!r}; to compare several, use sweep")
         return ALGORITHMS[options.one_of("algorithm", given, ALGORITHMS)]()
     return plugins.instance("algorithm", given, Algorithm)  # type: ignore[type-abstract]

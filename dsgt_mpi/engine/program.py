@@ -83,8 +83,8 @@ def _outputs(outline: Outline, inputs: Array, alpha: float, k: int) -> Array:
 def _check_linear(outline: Outline, constant: Array, slope: Array) -> None:
     inputs, messages = np.random.default_rng(0).normal(size=(constant.shape[1], 9)), len(outline.kinds)
     problem = f"{type(outline.algorithm).__name__} sets linear = True, but"
-    for alpha, k in [(0.37, 1), (0.011, 1_000_003)]:
-        found = _outputs(outline, inputs, alpha, k)
+    for alpha, k, size in [(0.37, 1, 1), (0.011, 1_000_003, 1e20), (1.3, 6, 1e-20)]:  # a limit shows at some size
+        found = _outputs(outline, size * inputs, alpha, k) / size
         require(
             len(found) == len(constant) and np.allclose(found, (constant + alpha * slope) @ inputs, rtol=1e-10),
             f"{problem} its step is not the same linear map in every round; set linear = False",

@@ -4,12 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array2, Array3, Array4
+from dsgt_mpi.core.arrays import Array2, Array3, Array4, Mask2
+from dsgt_mpi.core.blocks import BLOCK, plus_multiple
 from dsgt_mpi.core.compiled import inline, lean_kernel
 from dsgt_mpi.core.vectors import WIDTH, like, load_like, only_if, repeat, store
 from dsgt_mpi.engine.imperfect import ARRIVED, BYTES, DUE, QUANTILE_BITS, Links, Timetable, key_of, scramble
 from dsgt_mpi.engine.mixing import take_mean
 from dsgt_mpi.engine.outline import MEAN, MIX, SHARE
+
+Coordinates = tuple[int, int, int]
 
 
 class _Message(NamedTuple):
@@ -29,10 +32,12 @@ def _add_noise(links: Links, k: int, m: int, sent: Array4, slot: int, heard: Arr
     rows, _, dim, lanes = sent.shape
     for row in range(rows):
         for j in range(dim):
-            key = key_of(links, row, k, 2 * (m * dim + j) + 1)
+            key, clean, noisy = key_of(links, row, k, 2 * (m * dim + j) + 1), sent[row, slot, j], heard[row, slot, j]
+            draws = noisy.view(np.uint64)  # in a loop of their own, which can run in vectors
             for lane in range(lanes):
-                draw = scramble(key ^ links.lane_keys[lane]) >> np.uint64(64 - QUANTILE_BITS)
-                heard[row, slot, j, lane] = sent[row, slot, j, lane] + links.noise * links.quantiles[draw]
+                draws[lane] = scramble(key ^ links.lane_keys[lane]) >> np.uint64(64 - QUANTILE_BITS)
+            for lane in range(lanes):
+                noisy[lane] = clean[lane] + links.noise * links.quantiles[draws[lane]]
 
 
 @inline
@@ -49,7 +54,7 @@ def _count_catching_up(links: Links, table: Timetable, t: int, m: int, dim: int)
                 heard_at[lane] = k if table.arrived[e, lane] else heard_at[lane]
 
 
-# The next four work on the lanes from ``lane`` on: a vector of them if ``zero`` is a vector, and else one.
+# The parts below work on the lanes from ``lane`` on: a vector of them if ``zero`` is a vector, and else one.
 
 
 @inline
@@ -76,30 +81,49 @@ def _weigh(links: Links, table: Timetable, message: _Message, given: Array2, lan
 
 
 @inline
-def _arrivals(table: Timetable, message: _Message, i: int, j: int, lane: int, zero: Any) -> Any:
-    """The weighted sum of the messages that reach agent i, in coordinate j."""
-    total = zero
-    for e in range(np.uintp(table.inboxes[message.t, i]), np.uintp(table.inboxes[message.t, i + 1])):
-        heard = load_like(zero, message.heard, (table.sender[e], message.slot, j, lane))
-        total += like(zero, table.weights[np.uintp(message.kind), e]) * only_if(table.arrived, (e, lane), heard)
-    return total
+def _three(values: Array4, row: int, slot: int, js: Coordinates, lane: int, zero: Any) -> Any:
+    return (
+        load_like(zero, values, (row, slot, js[0], lane)),
+        load_like(zero, values, (row, slot, js[1], lane)),
+        load_like(zero, values, (row, slot, js[2], lane)),
+    )
 
 
 @inline
-def _running_sums(links: Links, table: Timetable, message: _Message, i: int, j: int, lane: int, zero: Any) -> Any:
+def _three_if(mask: Mask2, e: int, lane: int, three: Any) -> Any:
+    return only_if(mask, (e, lane), three[0]), only_if(mask, (e, lane), three[1]), only_if(mask, (e, lane), three[2])
+
+
+@inline
+def _arrivals(table: Timetable, message: _Message, i: int, js: Coordinates, lane: int, zero: Any) -> Any:
+    """The weighted sum of the messages that reach agent i."""
+    totals = zero, zero, zero
+    for e in range(np.uintp(table.inboxes[message.t, i]), np.uintp(table.inboxes[message.t, i + 1])):
+        heard = _three(message.heard, table.sender[e], message.slot, js, lane, zero)
+        weight = like(zero, table.weights[np.uintp(message.kind), e])
+        totals = plus_multiple(totals, weight, _three_if(table.arrived, e, lane, heard))
+    return totals
+
+
+@inline
+def _running_sums(
+    links: Links, table: Timetable, message: _Message, i: int, js: Coordinates, lane: int, zero: Any
+) -> Any:
     """A sender gives the total that it has ever owed on a link, and the receiver takes what is new to it.
 
     So a lost share is only late, and one message's noise is taken back by the next. Only the difference is stored.
     """
-    total = zero
+    totals, owed = (zero, zero, zero), links.owed[i]
     for e in range(np.uintp(table.inboxes[message.t, i]), np.uintp(table.inboxes[message.t, i + 1])):
-        source, link = (table.sender[e], message.slot, j, lane), (i, message.m, table.place[e], j, lane)
-        weight, owed = like(zero, table.weights[SHARE, e]), load_like(zero, links.owed, link)
-        share = only_if(table.sent, (e, lane), weight * load_like(zero, message.sent, source))
-        taken = only_if(table.arrived, (e, lane), owed + weight * load_like(zero, message.heard, source))
-        store(links.owed, link, owed + share - taken)
-        total += taken
-    return total
+        weight, sender, place = like(zero, table.weights[SHARE, e]), table.sender[e], table.place[e]
+        before = _three(owed, message.m, place, js, lane, zero)
+        sent = _three_if(table.sent, e, lane, _three(message.sent, sender, message.slot, js, lane, zero))
+        heard = _three(message.heard, sender, message.slot, js, lane, zero)
+        taken = _three_if(table.arrived, e, lane, plus_multiple(before, weight, heard))
+        for c in range(BLOCK):
+            store(owed, (message.m, place, js[c], lane), before[c] + weight * sent[c] - taken[c])
+        totals = totals[0] + taken[0], totals[1] + taken[1], totals[2] + taken[2]
+    return totals
 
 
 @inline
@@ -114,19 +138,22 @@ def _mix(
     lane: int,
     zero: Any,
 ) -> None:
-    for j in range(own.shape[1]):
+    """Three coordinates at a time, which share each message's weight and fate. At the end, the last one repeats."""
+    last = own.shape[1] - 1
+    for first in range(0, last + 1, BLOCK):
+        js = first, min(first + 1, last), min(first + 2, last)
         if message.kind == SHARE and links.owed.size:
-            received = _running_sums(links, table, message, i, j, lane, zero)
+            received = _running_sums(links, table, message, i, js, lane, zero)
         else:
-            received = _arrivals(table, message, i, j, lane, zero)
-
-        # With a public copy, an agent gives up what its neighbours took, so quantising changes no sum.
-        value = as_known = load_like(zero, own, (i, j, lane))
-        if links.hears_itself and message.kind == MIX:
-            as_known = load_like(zero, message.heard, (i, message.slot, j, lane))
-        elif links.public.size:
-            as_known = load_like(zero, message.sent, (i, message.slot, j, lane))
-        store(out, (i, j, lane), value + received - load_like(zero, given, (i, lane)) * as_known)
+            received = _arrivals(table, message, i, js, lane, zero)
+        for c in range(BLOCK):
+            # With a public copy, an agent gives up what its neighbours took, so quantising changes no sum.
+            value = as_known = load_like(zero, own, (i, js[c], lane))
+            if links.hears_itself and message.kind == MIX:
+                as_known = load_like(zero, message.heard, (i, message.slot, js[c], lane))
+            elif links.public.size:
+                as_known = load_like(zero, message.sent, (i, message.slot, js[c], lane))
+            store(out, (i, js[c], lane), value + received[c] - load_like(zero, given, (i, lane)) * as_known)
 
 
 @lean_kernel

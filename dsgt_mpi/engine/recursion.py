@@ -33,7 +33,8 @@ class Round:
         outline = self.delivery.protocol.outline
         require(
             self.messages < len(outline.kinds),
-            f"{type(outline.algorithm).__name__} sends more messages in round {self.round} than in round 0",
+            f"{type(outline.algorithm).__name__} sends more messages in round {self.round} than in round 0; "
+            "let it talk in round 0, as with `round % period == 0`",
         )
         self.messages += 1
         values = np.require(values, float, ["C", "W"])

@@ -32,6 +32,9 @@ class Workload(NamedTuple):
     matrices: int
     """About how many of each an agent stores."""
     compiled: bool
+    """Whether the problem is."""
+    quick: bool
+    """Whether no user's code runs, so that the time of a chunk is known."""
     warms_up: bool
 
 
@@ -72,7 +75,7 @@ class Sizes(NamedTuple):
         chunk = max(1, min(samples // batch, 4096 if work.compiled else 256))
 
         chunks = 1  # a user's functions may be slow, so the job looks up after each chunk
-        if work.compiled:
+        if work.quick:
             chunk_work = agents * wave * chunk * batch * dim * (1 + dim / 20)  # the sums take over from d = 20
             chunks = math.ceil(min(SLICE_WORK / chunk_work, 2**14 / chunk))
 

@@ -36,7 +36,7 @@ REASONS = {
     Flag.LONG_MEMORY: "the samples are dependent, and the run has too few independent stretches to measure their "
     "long-run covariance; run more iterations",
     Flag.WARMING_UP: f"the warm-up has left no iterates to average; {_OR_CORRECTED}",
-    Flag.TRANSIENT: "the agents' averages do not yet agree with the pooled gradients; run more iterations, "
-    "use a better connected graph, or use the corrected method",
+    Flag.TRANSIENT: "the average of iterates does not agree with the pooled gradients, as when the algorithm, its "
+    "step or the links bias it; run more iterations, use a better connected graph, or use the corrected method",
     Flag.SHORT_BATCHES: f"the batches are too short or too few to show the iterates' spread; {_OR_CORRECTED}",
 }

@@ -5,7 +5,6 @@ files by their digests. Only after that are the older files removed, so a kill a
 """
 
 import hashlib
-import math
 import re
 import sys
 import time
@@ -23,13 +22,11 @@ from dsgt_mpi.core.errors import InputError, StoppedError, require
 from dsgt_mpi.core.stateful import SHARED, State
 from dsgt_mpi.engine.cohort import Cohort
 from dsgt_mpi.engine.plan import Plan
-from dsgt_mpi.studies import format_1
+from dsgt_mpi.studies import fingerprints, format_1
 from dsgt_mpi.studies.manifest import FORMAT, MANIFEST, Manifest, damaged, read_manifest
 from dsgt_mpi.studies.settings import SaveOptions
 
 LEDGER = "ledger."
-FINGERPRINTS = 20
-"""The most agents whose problem is compared with the saved one."""
 LOCK_WAIT = 5.0
 """Seconds that a job which was just killed may take to let go of the folder."""
 WARM_UP_WAIT = 5.0
@@ -61,7 +58,7 @@ class Checkpoint(ExitStack):
                 self.folder = files.as_path("checkpoint", given.checkpoint)
                 self.every, self.saved_at = options.between("save_every", given.save_every, 0), time.monotonic()
                 files.make_folder(self.folder)
-            identity = {"problem": self._fingerprint(plan), "graph": plan.weights.digest}
+            identity = fingerprints.identity(plan, network)
             with self.world.together():
                 if self.world.rank == 0:
                     self.manifest = self._open(job | plan.settings | identity)
@@ -75,12 +72,6 @@ class Checkpoint(ExitStack):
     def lanes(self) -> int:
         """The replications of the saved wave that `resume` will bring back, if any."""
         return self.loaded["path_sum"].shape[-1] if self.loaded else 0
-
-    def _fingerprint(self, plan: Plan) -> str:
-        spacing = math.ceil(plan.agents / FINGERPRINTS)
-        with self.world.together():
-            own = [plan.model.fingerprint(agent, plan.agents) for agent in self.network.hosted if agent % spacing == 0]
-        return hashlib.sha256("".join(self.world.allgather("".join(own))).encode()).hexdigest()[:16]
 
     def _open(self, settings: dict[str, Any]) -> Manifest:
         try:

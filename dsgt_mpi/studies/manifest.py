@@ -11,8 +11,8 @@ from dsgt_mpi.studies import format_1
 
 FORMAT = 2
 MANIFEST = "checkpoint.json"
-DERIVED = ("graph", "problem")
-"""Settings that others change too, such as a random graph by its seed, and so are blamed last."""
+DERIVED = ("graph", "problem", "version of the algorithm", "step rule", "version of an estimator", "link model")
+"""Digests. Other settings change them too, as a seed does a random graph, so they are blamed last."""
 
 
 class Manifest(msgspec.Struct):

@@ -38,6 +38,8 @@ class Faults:
         self.damping = min((model.damping for model in models), default=1.0)
         self.loses = any(not model.noticed for model in self.blocking)
         """Whether a message can be sent and not arrive."""
+        self.has_own = any(type(model).__module__ != Link.__module__ for model in models)
+        """Whether a user wrote any of the models."""
         self.shortens = bool(self.bits or self.compressing)
 
     def size(self, dim: int) -> float:
@@ -97,8 +99,10 @@ def faults_for(given: Any, seed: int) -> Faults:
         f"these links deliver a message about once in {faults.wait:,.0f} rounds; the limit is {MAX_WAIT:,}",
     )
     # A trial, so that a user's mistake is named at the start, on every rank.
-    trial = np.arange(3)
-    faults.fates(trial, trial * 0, trial * 0, range(2))
+    if faults.has_own:
+        rounds = np.arange(1000)
+        once, again = (faults.fates(rounds, 0 * rounds, 0 * rounds + 1, range(2)).arrived for _ in range(2))
+        require((once == again).all(), "a link model gave the same messages two fates; use messages.happens for chance")
     for model in faults.compressing:
         shape = np.shape(model.compress(np.ones((3, 4, 2)), np.full((3, 4, 2), 0.5)))
         require(

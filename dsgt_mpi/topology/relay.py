@@ -16,8 +16,8 @@ from dsgt_mpi.topology.weights import Weights
 
 PATIENCE, LEAST_PATIENCE = 50, 2_000
 """A link is cut after 50 times its usual wait, which chance alone gives about once in e⁵⁰ times, or 2,000 rounds."""
-WINDOW_MESSAGES = 2**22
-"""The most fates that are looked at together."""
+FIRST_WINDOW, WINDOW_MESSAGES = 8, 2**22
+"""Rounds are looked at in windows that double from the first, up to this many fates."""
 
 
 class Relay(NamedTuple):
@@ -80,7 +80,7 @@ def _first_arrivals(
     codes = np.array([sender * weights.agents + receiver for sender, receiver in level])
     order, never = codes.argsort(), np.iinfo(np.int64).max
     arrival, attempts = np.full(ready.shape, never), np.zeros(len(replications))
-    first, window = int(ready.min()), 8
+    first, window = int(ready.min()), FIRST_WINDOW
     while (arrival == never).any():
         cut = ((arrival == never) & (first > ready + patience)).any(axis=1)
         if cut.any():
@@ -92,7 +92,10 @@ def _first_arrivals(
         link = order[codes.searchsorted(sender * weights.agents + receiver, sorter=order)]
         sent, arrived = faults.fates(rounds, sender, receiver, replications)
         due = rounds[:, None] >= ready[link]
-        np.minimum.at(arrival, link, np.where(arrived & due, rounds[:, None], never))
+        delivered = np.zeros((window, *ready.shape), bool)
+        delivered[rounds - first, link] = arrived & due
+        now = (arrival == never) & delivered.any(axis=0)
+        arrival[now] = first + delivered[:, now].argmax(axis=0)
         attempts += (sent & due & (rounds[:, None] <= arrival[link])).sum(axis=0)
 
         first += window
