@@ -12,6 +12,7 @@ from dsgt_mpi.core.stateful import State, Stateful
 from dsgt_mpi.engine.imperfect import ARRIVED, BYTES, DUE, QUANTILE_BITS, Links, Timetable
 from dsgt_mpi.engine.mixing import Mixing, mix
 from dsgt_mpi.engine.outline import MEAN, MIX, SHARE, Outline
+from dsgt_mpi.engine.program import Program, program_for
 from dsgt_mpi.engine.receiving import receive
 from dsgt_mpi.engine.sending import send
 from dsgt_mpi.topology import chance
@@ -58,6 +59,12 @@ class Protocol:
         if not (self.running_sums or self.catches_up):
             return 0
         return int(np.bincount(self.weights.possible[1], minlength=1).max())
+
+    @cached_property
+    def program(self) -> Program | None:
+        """None unless the rounds can run compiled."""
+        linear = self.outline.algorithm.linear and not self.faults.compressing
+        return program_for(self.outline) if linear else None
 
     def treated_as(self, kind: int) -> int:
         """As Algorithm 1 is written, one W serves for x and y: the weight of a lost message stays with the receiver."""

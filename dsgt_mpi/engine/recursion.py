@@ -14,7 +14,6 @@ from dsgt_mpi.engine.delivery import Delivery, Protocol
 from dsgt_mpi.engine.imperfect import Timetable
 from dsgt_mpi.engine.outline import MEAN, MIX, SHARE, checked
 from dsgt_mpi.engine.preconditioning import Preconditioner, precondition
-from dsgt_mpi.engine.program import program_for
 from dsgt_mpi.problems.base import Feed, Samples
 from dsgt_mpi.problems.derivatives import Loss
 
@@ -68,7 +67,8 @@ class Recursion(Stateful):
         self.delivery = Delivery(protocol, network, lanes, self.preconditioner.precision)
         self.talking_rounds = np.zeros(len(lanes))
 
-        self.program = program_for(protocol.outline) if self._can_compile(network) else None
+        needs_all_ranks = MEAN in protocol.outline.kinds and network.world.size > 1  # for a sum along the trees
+        self.program = None if needs_all_ranks else protocol.program
         self.g_slot = 2 * len(protocol.outline.names) if self.program else 0
         table = aligned(self.g_slot + 1 + 2 * len(protocol.outline.kinds), *self.shape)
         gradient = aligned(1, *self.shape) if preconditioned else table[self.g_slot : self.g_slot + 1]
@@ -83,10 +83,6 @@ class Recursion(Stateful):
         )
         self.variables: Variables = {}
         self.start(np.broadcast_to(start[:, None], self.shape), 0.0)
-
-    def _can_compile(self, network: Network) -> bool:
-        needs_other_ranks = MEAN in self.protocol.outline.kinds and network.world.size > 1
-        return self.algorithm.linear and not needs_other_ranks and not self.protocol.faults.compressing
 
     @property
     def x(self) -> Array:

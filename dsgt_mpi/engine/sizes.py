@@ -69,7 +69,9 @@ class Sizes(NamedTuple):
             f"on this network; the limit is {RUN_NUMBERS * 8e-9:.0f} GB",
         )
 
-        block = _block(replications, min(_widest_block(dim), BLOCK_NUMBERS // numbers))
+        block = _block(replications, min(_widest_block(dim), BLOCK_NUMBERS // numbers), work.compiled)
+        if block > 64 and work.compiled:  # as many numbers in a chunk as with 64 lanes
+            samples //= 2
         wave = min(replications, block * max(2, min(MAX_WAVE, WAVE_NUMBERS // numbers) // block))
         samples = min(max(samples, CHUNK_NUMBERS // (agents * dim * block)), 4096)
         chunk = max(1, min(samples // batch, 4096 if work.compiled else 256))
@@ -89,7 +91,7 @@ class Sizes(NamedTuple):
 def _widest_block(dim: int) -> int:
     """Lanes fill the processor's vectors, while a block's matrices fit its cache. Wide problems go through BLAS."""
     if dim <= 8:
-        return 64
+        return 128 if dim <= 4 else 64
     return 32 if dim <= 40 else 1
 
 
@@ -102,8 +104,8 @@ def _samples_in_a_chunk(work: Workload) -> int:
     return 32 if work.dim > 4 and work.compiled else 64
 
 
-def _block(replications: int, most: int) -> int:
+def _block(replications: int, most: int, in_threads: bool) -> int:
     """Whole vectors of lanes. Threads get eight blocks to share if each can have 32 lanes, and otherwise two."""
-    even = max(replications / 8, min(replications / 2, 32))
+    even = max(replications / 8, min(replications / 2, 32)) if in_threads else replications
     lanes = min(VECTOR * math.ceil(even / VECTOR), most // VECTOR * VECTOR)
     return max(min(replications, lanes), 1)
