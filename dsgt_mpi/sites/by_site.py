@@ -7,6 +7,7 @@ import numpy as np
 from dsgt_mpi.core.arrays import Array2, Mask
 from dsgt_mpi.core.errors import DsgtError, require
 from dsgt_mpi.sites import estimation, meta_analysis
+from dsgt_mpi.sites.disclosure import suppression
 from dsgt_mpi.sites.meta_analysis import BySite, Effect
 from dsgt_mpi.sites.models.covariance import KINDS, Method
 from dsgt_mpi.sites.models.design import Design
@@ -24,6 +25,7 @@ COLLINEAR = 1e-10
 ROUNDING = 1e-7
 """An error this much below its estimate, or below another site's error, measures nothing."""
 TOO_SMALL = "too small for the guard"
+COVER = "withheld, or the pooled fit would give away a site that is too small"
 NOT_ESTIMABLE = "the term does not vary enough there"
 NO_ESTIMATE = "its rows alone give no estimate"
 NO_ERROR = "its rows alone give no standard error"
@@ -51,6 +53,7 @@ def compare(
                 estimates = alone.estimates(name, rows)
                 found = [answer if shown else TOO_SMALL for answer, shown in zip(estimates, allowed, strict=True)]
             own.append((name, found))
+    _withhold_cover([found for _, found in own], prepared, pool)
     everyone = [site for rank in pool.world.allgather(own) for site in rank]
 
     comparisons = []
@@ -62,6 +65,18 @@ def compare(
         left_out = {name: answer for name, answer in answers if isinstance(answer, str)}
         comparisons.append(meta_analysis.compare(prepared.terms[term], effects, left_out))
     return comparisons
+
+
+def _withhold_cover(hosted: list[list[Effect | str]], prepared: Prepared, pool: Pool) -> None:
+    """Replace some answers, before any is sent. The pooled fit less the shown sites tells of all the others."""
+    reasons = [[answer if isinstance(answer, str) else "" for answer in answers] for answers in hosted]
+    everyone = np.array([site for rank in pool.world.allgather(reasons) for site in rank])
+    sizes = np.array([site.rows_used for site in prepared.described])
+    for term, by_site in enumerate(everyone.T):
+        cover = suppression.cover((by_site == TOO_SMALL) & (sizes > 0), by_site == "", sizes, pool.network.host)
+        for site, answers in zip(pool.network.hosted, hosted, strict=True):
+            if site in cover:
+                answers[term] = COVER
 
 
 def _is_rounding(answer: Effect | str, largest_error: float) -> bool:

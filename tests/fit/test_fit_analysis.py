@@ -168,13 +168,13 @@ def test_sites_without_an_estimate_are_left_out_and_named(tmp_path):
 
 
 def test_ranks_give_the_analysis_of_one_process_and_leave_out_a_small_site(dsgt, tmp_path):
-    paths = save(simulate("poisson", (200, 2, 150, 100)), tmp_path)
+    paths = save(simulate("poisson", (100, 2, 200, 300, 400, 150)), tmp_path)
     options = ["--family", "negative-binomial", "--by-site", "x", "--margins", "x", "--margins", "g"]
     job = dsgt("fit", "ward ~ x + g", *paths, *options, "--json", "fit.json", ranks=3)
     assert job.returncode == 0, job.stderr
     result = load(tmp_path / "fit.json")
     alone = fit("ward ~ x + g", paths, family="negative-binomial", by_site="x", margins=["x", "g"])
-    assert list(result.by_site[0].left_out.values()) == ["too small for the guard"]
+    assert result.by_site[0].left_out["site-1"] == "too small for the guard"
     pd.testing.assert_frame_equal(result.csv_table(), alone.csv_table(), rtol=1e-8)
 
 

@@ -89,7 +89,9 @@ def test_a_sites_own_estimate_is_withheld_only_if_that_term_rests_on_a_few():
     sites = [site.assign(t=np.resize([0, 1], 40), flag=1 * (site.index < 10)) for site in simulate(sizes=[40] * 3)]
     sites[0]["flag"] = 1 * (sites[0].index < 2)
     result = fit("y ~ t + flag", [*sites, sites[1][:2].copy()], by_site=["t", "flag"])
-    assert [list(term.left_out) for term in result.by_site] == [["site 3"], ["site 0", "site 3"]]
+    small = [[site for site, why in term.left_out.items() if why.startswith("too small")] for term in result.by_site]
+    assert small == [["site 3"], ["site 0", "site 3"]]
+    assert [len(term.sites) for term in result.by_site] == [1, 0]
 
 
 def test_one_row_is_found_in_a_large_file():

@@ -58,6 +58,13 @@ REFUSED = {
     "one income, hidden": ("I(z + income * (income > 900000)) ~ z", RICH, {}, "the outcome .* some combination"),
     "one income, centred": ("y ~ center(income * (income > 900000))", RICH, {}, "non-zero"),
     "one income, as offset": ("y ~ x", RICH, {"offset": "income * (income > 900000)"}, "the offset"),
+    "a value that dwarfs all others": ("y ~ income + I(income**2)", RICH, {}, "some combination.*np.clip"),
+    "two that dwarf all others": (
+        "y ~ k",
+        marked("k", 1e4, [0, 2, 0, 0], lambda site: site.z),
+        {},
+        "k: some combination",
+    ),
     "one event": ("y ~ x", marked("y", 1, [1, 0, 0, 0], 0), BINOMIAL, "have the event"),
     "one event outside a site": ("y ~ x", marked("y", 1, [1, 30, 0, 0], 0), BINOMIAL, "have the event"),
     "one survivor": ("y ~ x", marked("y", 0, [1, 0, 0, 0], 1), BINOMIAL, "lack the event"),
@@ -95,7 +102,13 @@ REFUSED = {
     ),
 }
 
+LARGER = simulate(sizes=[600, 250, 120, 30])
+TAILS = [site.assign(x=np.linspace(-2, 2, len(site))) for site in LARGER]
+TAILS[2].loc[0, "x"] = 3  # its leverage outside the first site is high, but well below 1
+
 ALLOWED = {
+    "the ends of a spline": ("y ~ bs(x, df=5)", TAILS, {}),
+    "a tiny site, by site": ("y ~ 1", changed(1, SITES[1][:1]), {"by_site": "Intercept"}),
     "plain": ("y ~ x + g", SITES, {}),
     "rare at one site": ("y ~ x + k", marked("k", "yes", [1, 10, 10, 10], "no"), {}),
     "rare at every site": ("y ~ x + k", marked("k", "yes", [1, 1, 1, 1], "no"), {}),
@@ -239,6 +252,12 @@ def test_every_message_is_masked_or_a_total_and_control_messages_hold_no_measure
             assert not {"a", "b", "c", "yes", "no"} & {leaf for leaf in control if isinstance(leaf, str)}
         root = records[name][0][1]  # it gets only partial sums, never a total
         assert is_masked(np.concatenate([item.ravel() for item in root if isinstance(item, np.ndarray)]))
+
+
+def test_the_pooled_fit_less_the_shown_sites_gives_no_small_site_away(records):
+    for rank, (answer, received, _) in enumerate(records["a tiny site, by site"]):
+        assert [site.estimate for site in answer.by_site[0].sites] == pytest.approx([SITES[3].y.mean()])
+        assert not holds_any(received, [SITES[at].y.mean() for at in (0, 2) if at != rank])
 
 
 def test_masked_results_equal_the_pooled_fit(records):

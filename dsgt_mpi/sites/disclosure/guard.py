@@ -4,6 +4,7 @@ Under masks a rank learns totals, from which it can subtract its own sums. So ea
 total less each rank. Counts are tested first, so that the plain cases are refused before any value is summed.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -31,6 +32,7 @@ U = TypeVar("U")
 
 WAY_OUT = "Merge rare levels, or use fewer terms. If the ranks may see each other's rows, pass --min-cell 1"
 WAY_OUT_ALONE = "With masks, the rows of other sites may cover these. Otherwise, merge rare levels, or use fewer terms"
+EXTREMES = "; if extreme values are the cause, give a spline fewer df, or use log(x) or np.clip(x, low, high)"
 IDENTIFIER_LABELS, IDENTIFIER_SHARE = 20, 0.9
 """A column with this many labels, and nearly one for each person, is refused before even its hashes are summed."""
 NEARLY = 0.1
@@ -170,9 +172,10 @@ class Guard:
             (votes,) = self.pool.total(np.greater(shares, NAMED_SHARE))
             if votes.any():
                 names = [*terms, f"the outcome {outcome}"] if with_outcome else terms
-                named = [name for name in compress(names, votes) if name != "Intercept"]
-                problem = f"some combination singles out {self.few}"
-                self.note(listing(named or ["the whole model"]), problem)
+                named = [re.sub(r"(?<=\))\[\d+\]", "", name) for name in compress(names, votes) if name != "Intercept"]
+                advice = EXTREMES if left_out is None else ""
+                problem = f"some combination singles out {self.few}{advice}"
+                self.note(listing(list(dict.fromkeys(named)) or ["the whole model"]), problem)
             self.settle()
 
     def allows(self, site: SiteData, terms: Sequence[int]) -> Mask:

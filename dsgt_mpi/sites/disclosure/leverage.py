@@ -11,6 +11,10 @@ Every matrix here is a total less the rank's own part, so each rank can test for
 first alone would object to a column that is merely larger at one site, or to an ordinary outlier. The second alone
 would object to a level that is rare at each site but common over all.
 
+The ends of a spline meet both through rows of high leverage that v does not single out. For the usual m = 2, a rank can
+find the very rows that are singled out among its own, alone or in pairs. With the weight 1 for those and at most ½ for
+the others, the second inequality holds with nearly 1 on its right, which a smooth term seldom reaches.
+
 Where the others have few rows for each column, as beside one large site, measurements meet both by chance. Only an
 exact sign counts then: a row that v singles out makes v an eigenvector, for which the first is an equality.
 """
@@ -34,6 +38,10 @@ SLACK = 1 + 1e-6
 """A cell of exactly m people meets the inequalities only up to rounding."""
 EQUAL = 1e-5
 """Chance comes this near to an equality once in about 10⁵ columns."""
+REMAINDER = 0.02
+"""With less of a combination's square on all others, a person's value shows to within a seventh of the noise."""
+MAX_PAIRED_COLUMNS = 200
+"""The search for pairs takes memory in the square of this. Wider designs keep the stricter bound."""
 BLENDS = (0, 1e-1, 1e-2, 1, 1e-3, 1e1, 1e-4, 1e3)
 """No v meets both inequalities if the first, plus some multiple of the second, fails for every v."""
 
@@ -96,16 +104,16 @@ def isolating_columns(sites: Sequence[Rows], pool: Pool, few: int, measurements:
 
     This is the answer for this rank. A pool that sends nothing gives the answer for its sites' sums on their own.
     """
-    local = [np.minimum(few * own, 1) for own in _leverages(_basis(sites, pool.local()), few)]
+    local, least = _local_weights(_basis(sites, pool.local()), few, measurements)
     basis = _basis(sites, pool)
     own = [_products(basis.sites), _products(basis.sites, _leverages(basis, few)), _products(basis.sites, local)]
     people = sum(site.people.count() for site in sites)
     *totals, everyone = pool.total(*own, people)
-    direction = _isolating_direction(few, [basis.square(total) for total in totals], math.inf)
+    direction = _isolating_direction(few, least, [basis.square(total) for total in totals], math.inf)
     if direction is None and pool.over_ranks:
         others = [basis.square(total - part) for total, part in zip(totals, own, strict=True)]
         by_chance = measurements and sites[0].people.persons is None
-        direction = _isolating_direction(few, others, float(everyone - people) if by_chance else math.inf)
+        direction = _isolating_direction(few, least, others, float(everyone - people) if by_chance else math.inf)
     if direction is None:
         return np.zeros(sites[0].design.width)
     sizes = np.sqrt(np.diag(sites[0].design.assemble(_products(sites))))
@@ -130,6 +138,39 @@ def people_behind(site: Rows, columns: Indices, pool: Pool) -> Array1:
         return np.nan_to_num((copies @ squares) ** 2 / (copies @ squares**2), nan=np.inf)
 
 
+def _local_weights(basis: Basis, few: int, measurements: bool) -> tuple[list[Array1], float]:
+    """The rows' weights in the second inequality, and the factor on its right. The basis is of this rank's rows."""
+    leverages, first = _leverages(basis, few), basis.sites[0]
+    if not measurements or few != 2 or first.people.persons is not None or first.design.width > MAX_PAIRED_COLUMNS:
+        return [np.minimum(few * own, 1) for own in leverages], (3 * few + 1) / (4 * few)
+
+    large = [np.flatnonzero(own > REMAINDER) for own in leverages]
+    points, copies = [], []
+    for site, rows in zip(basis.sites, large, strict=True):
+        points.append(site.design.take(rows).times(basis.root) * np.sqrt(site.weights[rows])[:, None])
+        copies.append(site.people.per_row[rows])
+    marks = _singled_out(np.concatenate(points), np.concatenate(copies))
+    weights = [np.minimum(few * own, 0.5) for own in leverages]
+    for own, rows, marked in zip(weights, large, np.split(marks, np.cumsum(list(map(len, large)))[:-1]), strict=True):
+        own[rows[marked]] = 1
+    return weights, 1 - 2 * REMAINDER
+
+
+def _singled_out(points: Array2, copies: Array1) -> Mask:
+    """Of rows in orthonormal columns, those on which some combination rests, alone or with one other person."""
+    leverages = np.vecdot(points, points)
+    marked = leverages * np.minimum(copies, 2) > 1 - REMAINDER
+    for row in np.flatnonzero(2 * leverages > 1 - REMAINDER):
+        # The largest share that a pair can have is the greater eigenvalue of its 2 × 2 block of the hat matrix.
+        gap = leverages[row] - leverages
+        spread = np.hypot(gap, 2 * points @ points[row])
+        partners = (leverages[row] + leverages + spread) / 2 > 1 - REMAINDER
+        partners[row] = False
+        marked[row] |= partners.any()
+        marked |= partners & (spread - gap > 2 * REMAINDER * spread)  # those with a real part in the eigenvector
+    return marked
+
+
 def _products(sites: Sequence[Rows], scales: Sequence[Array1] | None = None) -> Any:
     """The cross-products of this rank's rows, each times its scale."""
     weights = [site.weights * site.people.per_row for site in sites]
@@ -138,7 +179,7 @@ def _products(sites: Sequence[Rows], scales: Sequence[Array1] | None = None) -> 
     return sum(site.design.products(own) for site, own in zip(sites, weights, strict=True))
 
 
-def _isolating_direction(few: int, squares: list[Array2], random_rows: float) -> Array1 | None:
+def _isolating_direction(few: int, least: float, squares: list[Array2], random_rows: float) -> Array1 | None:
     """``squares`` are R and its two weighted forms. Allow for what chance does with ``random_rows``, if finite."""
     shares, vectors = np.linalg.eigh(squares[0])
     shares, vectors = shares[shares > ROUNDING], vectors[:, shares > ROUNDING]
@@ -147,7 +188,7 @@ def _isolating_direction(few: int, squares: list[Array2], random_rows: float) ->
     root = vectors / np.sqrt(shares)
     pooled, local = (root.T @ square @ root for square in squares[1:])
     first = few * SLACK * pooled - np.diag(shares)
-    second = SLACK * local - (3 * few + 1) / (4 * few) * np.eye(len(shares))
+    second = SLACK * local - least * np.eye(len(shares))
     if any(np.linalg.eigvalsh(first + blend * second)[-1] < 0 for blend in BLENDS):
         return None
 

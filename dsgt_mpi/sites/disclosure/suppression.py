@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array1, Array2, Mask
+from dsgt_mpi.core.arrays import Array1, Array2, Indices, Mask
 from dsgt_mpi.sites.disclosure.guard import Guard, is_few
 
 
@@ -30,6 +30,21 @@ def withhold(people: Array2, sizes: Array1, guard: Guard) -> tuple[Mask, Mask]:
         chosen = np.min(guard.world.allgather(candidates.min(axis=0)), axis=0)
         exhausted |= exposed & (chosen == len(sizes))
         hidden |= exposed & (chosen == places)
+
+
+def cover(small: Mask, shown: Mask, sizes: Array1, hosts: Indices) -> list[int]:
+    """The sites whose estimates must be withheld with those of the ``small`` ones. All arrays are of shape (sites,).
+
+    They are the two smallest that pass the guard, so that one remains when the other takes its own part away. A rank
+    that hosts both could take both away, so a site of another rank then joins them.
+    """
+    if not small.any():
+        return []
+    candidates = [int(site) for site in np.argsort(sizes, kind="stable") if shown[site]]
+    chosen, others = candidates[:2], candidates[2:]
+    if others and hosts[chosen[0]] == hosts[chosen[1]] and np.any(hosts[small] != hosts[chosen[0]]):
+        chosen += [site for site in others if hosts[site] != hosts[chosen[0]]][:1] or others
+    return chosen
 
 
 def _hide_within_site(counts: Array2, hidden: Mask, least: int) -> None:
