@@ -25,6 +25,8 @@ OUR_COLUMNS = {
     "rows_dropped",
 }
 """A CSV file with two of these is taken for an earlier result, and may be replaced. Any other may be data."""
+OTHER_FORMATS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".dta", ".sav", ".rds", ".docx", ".pdf", ".gz"}
+"""Programs would not open text under these endings."""
 
 
 @dataclass
@@ -60,6 +62,10 @@ class Outputs:
         for path, kind in kinds:
             if path is None:
                 continue
+            require(
+                path.suffix.lower() not in OTHER_FORMATS,
+                f"cannot write {path}: this output is {kind.upper()}, so name it {path.stem}.{kind}",
+            )
             target = files.real(path)
             in_checkpoint = "checkpoint" in options and target.parent == files.real(options["checkpoint"])
             clashes = target in taken or (in_checkpoint and files.CHECKPOINT_FILES.fullmatch(target.name))

@@ -26,12 +26,19 @@ class Distribution:
     def p_value(self, statistic: Any, dim: int) -> Array:
         if self.name == "chi2":
             return special.chdtrc(dim, statistic)
+        if self.name in ("f", "hotelling"):
+            f_statistic, denominator_df = self.as_f(statistic, dim)
+            return special.fdtrc(dim, denominator_df, f_statistic)
+        return special.chdtrc(dim, np.divide.outer(statistic, _bridge_precisions(dim))).mean(axis=-1)
+
+    def as_f(self, statistic: Any, dim: int) -> tuple[Any, Any]:
+        """The statistic on the scale of Fisher's F, and the denominator's degrees of freedom, where they exist."""
         if self.name == "f":
-            return special.fdtrc(dim, self.freedom, statistic / dim)
+            return statistic / dim, self.freedom
         if self.name == "hotelling":
             rest = self._rest(dim)
-            return special.fdtrc(dim, rest, statistic * rest / (dim * (rest + dim - 1)))
-        return special.chdtrc(dim, np.divide.outer(statistic, _bridge_precisions(dim))).mean(axis=-1)
+            return statistic * rest / (dim * (rest + dim - 1)), rest
+        return None, None
 
     def cutoff(self, level: float, dim: int) -> Any:
         if self.name == "chi2":

@@ -18,10 +18,25 @@ Contrast = str | Sequence[str] | Mapping[str, float] | ArrayLike
 """A term, several terms, weights by term, or a matrix with one row for each combination."""
 
 
-class WaldTest(NamedTuple):
+class HypothesisTest(NamedTuple):
     statistic: float
     df: int
     p_value: float
+
+
+class WaldTest(HypothesisTest):
+    """Where the covariance rests on few degrees of freedom, the p-value is that of ``f_statistic``, not of χ²."""
+
+    f_statistic: float | None = None
+    denominator_df: float | None = None
+
+    def __repr__(self) -> str:
+        if self.f_statistic is None:
+            return super().__repr__()
+        return (
+            f"WaldTest(statistic={self.statistic:.6g}, df={self.df}, f_statistic={self.f_statistic:.6g}, "
+            f"denominator_df={self.denominator_df:.6g}, p_value={self.p_value:.6g})"
+        )
 
 
 class Ellipse(NamedTuple):
@@ -97,7 +112,12 @@ class Region:
         region = self if contrast is None else self.contrast(contrast)
         df = len(region.terms)
         statistic = region._statistic(region._point(np.full(df, value) if np.ndim(value) == 0 else value))
-        return WaldTest(statistic, df, float(region.joint_distribution.p_value(statistic, df)))
+        distribution = region.joint_distribution
+        test = WaldTest(statistic, df, float(distribution.p_value(statistic, df)))
+        f_statistic, denominator_df = distribution.as_f(statistic, df)
+        if f_statistic is not None:
+            test.f_statistic, test.denominator_df = float(f_statistic), float(denominator_df)
+        return test
 
     def projection(self, first: Term, second: Term) -> Ellipse:
         """The region's shadow on the plane of two terms."""

@@ -10,7 +10,7 @@ from dsgt_mpi.comm import threads
 from dsgt_mpi.comm.network import Network
 from dsgt_mpi.comm.world import World, connect
 from dsgt_mpi.core.declared import takes
-from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.errors import NoRegionError, require
 from dsgt_mpi.regions.small_sample import FitRegion
 from dsgt_mpi.report.result import Layout
 from dsgt_mpi.sites import by_site, error_choice, estimation
@@ -96,7 +96,13 @@ def _analyse(model: Model, prepared: Prepared, labels: list[str], pool: Pool, op
         labelled = dict(zip(labels, sites, strict=True))
         comparisons = by_site.compare(prepared, labelled, pool, options, method, site_level)
 
-    found = estimation.estimate(sites, pool, prepared.terms, options, method)
+    try:
+        found = estimation.estimate(sites, pool, prepared.terms, options, method)
+    except NoRegionError as error:
+        if options.offset and "log" not in options.offset and options.family != "gaussian":
+            advice = f'The offset is on the log scale; for an exposure, pass --offset "log({options.offset})"'
+            raise NoRegionError(f"{error}\n{advice}") from None
+        raise
     objective, (point, hessian, *_) = found.objective, found.solution
     fields = _fields(found) | {"errors": method.kind, "notes": prepared.notes + notes, "by_site": comparisons}
     if not options.ridge:

@@ -7,13 +7,17 @@ import numpy as np
 from scipy import special
 
 from dsgt_mpi.core.errors import InputError, require
-from dsgt_mpi.regions.region import WaldTest
+from dsgt_mpi.regions.region import HypothesisTest
 from dsgt_mpi.sites import summary
 from dsgt_mpi.sites.findings import Findings
 from dsgt_mpi.sites.formulas.model import Model
 
 
-def compare(first: Findings, second: Findings) -> WaldTest:
+class LikelihoodRatioTest(HypothesisTest):
+    """The statistic is twice the gain in log-likelihood."""
+
+
+def compare(first: Findings, second: Findings) -> LikelihoodRatioTest:
     small, large = sorted([first, second], key=lambda fit: fit.parameters)
     if small.log_likelihood is None or large.log_likelihood is None:
         raise InputError("a likelihood-ratio test needs two fits that have a log-likelihood")
@@ -36,7 +40,7 @@ def compare(first: Findings, second: Findings) -> WaldTest:
     p_value = float(special.chdtrc(df, statistic))
     if at_boundary:  # θ cannot pass infinity, so half the time it adds nothing
         p_value = (p_value + (float(special.chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
-    return WaldTest(statistic, df, p_value)
+    return LikelihoodRatioTest(statistic, df, p_value)
 
 
 def _require_same_rows(fit: Findings, other: Findings) -> None:

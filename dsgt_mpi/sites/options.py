@@ -13,6 +13,16 @@ from dsgt_mpi.core.options import between, one_of, whole
 FAMILY_NAMES = ("gaussian", "binomial", "poisson", "negative-binomial", "cox")
 ERROR_NAMES = ("hc2", "cluster", "hc0", "hc1", "hc3", "cr1", "cr2", "stratified", "model")
 CLUSTERED = ("cluster", "cr1", "cr2")
+OTHER_NAMES = {
+    "family": {
+        **dict.fromkeys(["logit", "logistic", "binary", "bernoulli"], "binomial"),
+        **dict.fromkeys(["linear", "normal", "ols"], "gaussian"),
+        **dict.fromkeys(["nb", "negbin", "nbreg"], "negative-binomial"),
+        **dict.fromkeys(["coxph", "stcox", "survival"], "cox"),
+    },
+    "se": {"robust": "hc2, the default, or hc1 as in Stata", "sandwich": "hc2, the default", "classical": "model"},
+}
+"""What other programs call some choices, and what to write here."""
 EVERY_TERM = "*"
 OWN_TO_A_RANK = ("sites", "graph", "min_cell", "encoding", "decimal", "sheet")
 """The options in which ranks may differ."""
@@ -86,6 +96,9 @@ class FitOptions(JobOptions):
         for name in ("where", "offset", "weights", "frequency", "cluster", "sheet"):
             text = getattr(self, name)
             require(text is None or (isinstance(text, str) and text), f"{name} must be text, such as a column's name")
+        for name, choices in OTHER_NAMES.items():
+            given = str(getattr(self, name))
+            require(given not in choices, f"unknown {name} {given!r}; write {choices.get(given)}")
         if self.se is not None:
             one_of("se", self.se, ERROR_NAMES)
             clustered = self.se in CLUSTERED

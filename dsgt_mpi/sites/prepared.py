@@ -62,7 +62,8 @@ class Prepared:
     def values_of(self, name: str) -> list[str] | list[bool] | None:
         """The levels of a column, false and true for one of 0 and 1, or None for other numbers. All ranks must call."""
         factors = list(self.layout.model.factors.values())
-        require(name in columns_of(factors), f"{name!r} is not a column of the formula's terms")
+        advice = "; give --margins once for each column, or a list in Python" if "," in name else ""
+        require(name in columns_of(factors), f"{name!r} is not a column of the formula's terms{advice}")
         if levels := self.layout.levels_by_column.get(name):
             return levels
         columns = [table.columns[name] for table in self.tables if table.rows]

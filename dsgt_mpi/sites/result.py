@@ -64,7 +64,7 @@ class FitResult(Findings):
         """Test that terms, or combinations of them, equal ``value``. A factor's name stands for all its terms."""
         return self.region.wald_test(self._expanded(contrast), value)
 
-    def lr_test(self, other: "FitResult") -> WaldTest:
+    def lr_test(self, other: "FitResult") -> likelihood_ratio.LikelihoodRatioTest:
         """The likelihood-ratio test between this fit and another of the same rows. One must be nested in the other."""
         require(isinstance(other, FitResult), f"lr_test needs another fit, not {type(other).__name__}")
         return likelihood_ratio.compare(self, other)

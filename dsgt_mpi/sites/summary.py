@@ -1,5 +1,7 @@
 """The sentences and tables of a fit's summary."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -20,6 +22,11 @@ DISPERSION_LEVEL = 0.001
 """Strict, since Pearson's statistic has heavier tails than χ² where counts are small."""
 USUAL_DISPERSION = 1.2
 """Within this factor of 1, model-based errors are off by under a tenth."""
+NO_EVENT = {
+    *("no", "n", "not", "non", "none", "never", "without", "false", "negative", "neg", "absent", "nein"),
+    *("alive", "living", "survived", "survivor", "censored", "censor", "control", "controls", "healthy", "normal"),
+}
+"""Words that seldom name the event."""
 
 
 def verdict(fit: Findings) -> str:
@@ -37,7 +44,22 @@ def verdict(fit: Findings) -> str:
     else:
         passes = "1 pass" if fit.passes == 1 else f"{fit.passes} passes"
         lines = [f"{model[0].upper()}{model[1:]}", f"{data}. Converged in {passes}."]
-    return "\n".join([*lines, *fit.notes, *_cautions(fit)])
+    return "\n".join([*lines, *_event(fit), *fit.notes, *_cautions(fit)])
+
+
+def _event(fit: Findings) -> list[str]:
+    """Which of an outcome's two words is the event."""
+    model = Model(fit.settings["formula"])
+    outcome = model.outcome
+    if outcome.text not in fit.coding.levels:
+        return []
+    other, event = fit.coding.levels[outcome.text]
+    lines = [f"The event is {event!r}: in {outcome.text}, {event!r} is 1 and {other!r} is 0."]
+    if outcome.levels is None and NO_EVENT.intersection(re.findall(r"[^\W\d_]+", event.casefold())):
+        test = f"{outcome.column or '…'} == {other!r}"
+        recoded = f"Surv(…, {test})" if model.times else f"I({test})"
+        lines.append(f"Warning: {event!r} seldom means an event. If the event is {other!r}, write {recoded}.")
+    return lines
 
 
 def _cautions(fit: Findings) -> list[str]:
@@ -104,13 +126,8 @@ def _estimates(fit: Findings) -> list[Table | str]:
 
 
 def _levels(fit: Findings) -> str:
-    outcome, lines = Model(fit.settings["formula"]).outcome.text, []
-    for factor, levels in fit.coding.levels.items():
-        if factor == outcome:
-            lines.append(f"Outcome {factor}: {levels[1]!r} is 1 and {levels[0]!r} is 0.")
-        else:
-            lines.append(f"Levels of {factor}: {listing(levels)}.")
-    return "\n".join(lines)
+    outcome = Model(fit.settings["formula"]).outcome.text
+    return "\n".join(f"Levels of {name}: {listing(own)}." for name, own in fit.coding.levels.items() if name != outcome)
 
 
 def goodness_line(goodness: Goodness, aic: float | None) -> str:

@@ -28,7 +28,7 @@ def usable_rows(
         over_sites,
     )
     notes = types.settle_na(variables, tables, pool.world)
-    types.agree_on_types(variables, tables, pool.world, guard.private)
+    notes += types.agree_on_types(variables, tables, pool.world, guard.private)
     guard.at_each_site(variables.keep_usable, tables)
 
     options = variables.options

@@ -75,3 +75,35 @@ def test_a_repeated_header_is_named(tmp_path):
     path.write_text(path.read_text() * 2)
     with pytest.raises(InputError, match=r"line 22.*header is repeated"):
         fit("y ~ x", path)
+
+
+def test_a_last_row_of_totals_is_refused_but_a_level_of_that_name_is_not(tmp_path):
+    path = tmp_path / "site.csv"
+    rows = "".join(f"{at},{at % 3},{at % 5}\n" for at in range(20))
+    path.write_text(f"id,x,y\n{rows}TOTAL:,19,40\n,,\n")
+    with pytest.raises(InputError, match="marked as a total"):
+        fit("y ~ x", path)
+    path.write_text(f"id,x,y\nTotal,1,1\n{rows}Total,2,4\n")
+    assert fit("y ~ x", path).rows_used == 22
+
+
+def test_csv_is_not_written_under_a_spreadsheets_name(tmp_path):
+    assert main(["fit", "y ~ x", *map(str, save(simulate(), tmp_path)), "--csv", str(tmp_path / "out.xlsx")]) == 2
+    assert not (tmp_path / "out.xlsx").exists()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "advice"),
+    [
+        ("y ~ x + (1 | ward)", {}, "--cluster ward.*only if"),
+        ("y ~ C(g, ref='b')", {}, r"Treatment\('b'\)"),
+        ("Surv(y, z) ~ x", {"family": "cox"}, r"Surv\(time, event\)"),
+        ("y ~ x", {"where": "g == a"}, "== 'a'"),
+        ("y ~ x", {"family": "logit"}, "write binomial"),
+        ("y ~ x", {"se": "robust"}, "hc1 as in Stata"),
+        ("y ~ x + g", {"margins": "x,g"}, "once for each"),
+    ],
+)
+def test_habits_from_other_programs_get_advice(formula, options, advice):
+    with pytest.raises(InputError, match=advice):
+        fit(formula, simulate("binomial"), **options)

@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 from site_samples import pooled, save, simulate
 
 from dsgt_mpi import InputError, fit, load
@@ -102,3 +103,18 @@ def test_a_wald_test_finds_a_column_inside_c():
     result = fit("y ~ x * C(ward)", simulate())
     assert result.wald_test("ward") == result.wald_test("C(ward)")
     assert result.wald_test("ward").df == result.wald_test("ward:x").df == 14
+
+
+def test_a_test_shows_the_statistic_that_its_p_value_comes_from():
+    result = fit("y ~ x + g", simulate(sizes=[15, 15]))
+    _, df, p_value = test = result.wald_test("g")
+    assert p_value == pytest.approx(stats.f.sf(test.f_statistic, df, test.denominator_df))
+    assert "denominator_df=" in repr(test)
+    assert repr(result.lr_test(fit("y ~ x", simulate(sizes=[15, 15])))).startswith("LikelihoodRatioTest(")
+
+
+def test_scalars_are_repeated_in_a_prediction():
+    result = fit("y ~ x + g", simulate())
+    expected = result.predict({"x": [1.0, 2.0], "g": ["b", "b"]})
+    np.testing.assert_allclose(result.predict({"x": [1.0, 2.0], "g": "b"}), expected)
+    np.testing.assert_allclose(result.predict({"x": 1, "g": "b"}), expected[:1])

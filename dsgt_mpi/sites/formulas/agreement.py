@@ -9,6 +9,7 @@ from dsgt_mpi.core.arrays import Array1
 from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.sites.disclosure.guard import Guard
 from dsgt_mpi.sites.formulas import levels
+from dsgt_mpi.sites.formulas.codings import refuse_rival_codings
 from dsgt_mpi.sites.formulas.expressions import Expression, is_text
 from dsgt_mpi.sites.formulas.layout import factorize, numeric_columns, refuse_too_many
 from dsgt_mpi.sites.formulas.learning import LEARNERS, State
@@ -78,6 +79,8 @@ class Agreement:
             return
         self.coding.levels[factor.text] = agreed
         is_outcome = factor is self.variables.model.outcome
+        if factor.levels is None and not is_outcome:
+            refuse_rival_codings(factor.text, agreed, {own.site: own.people for own in found}, self.guard.pool)
         require(
             len(agreed) > 1 or (self.variables.options.alone and not is_outcome),
             f"{factor.text} is constant: it is {agreed[0]!r} in every row of every site",

@@ -1,5 +1,6 @@
 """From a site's table to the arrays that a model works on, with every value checked."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from dsgt_mpi.sites.formulas.expressions import Expression, is_text
 from dsgt_mpi.sites.formulas.layout import Layout, factorize, level_codes, numeric_columns
 from dsgt_mpi.sites.formulas.learning import LEARNERS
 from dsgt_mpi.sites.formulas.model import Coding, Model
-from dsgt_mpi.sites.formulas.variables import Variables, numbers
+from dsgt_mpi.sites.formulas.variables import Variables, columns_of, numbers
 from dsgt_mpi.sites.models.design import Design
 from dsgt_mpi.sites.options import FitOptions
 from dsgt_mpi.sites.reading import sources
@@ -33,7 +34,10 @@ def outcome_of(variables: Variables, coding: Coding, table: Table) -> Array1:
     outcome, name = numbers(model.outcome, table, coding), model.outcome.text
     what = f"outcome {name}"
     if family == "cox":
-        problem = f"an event must be 0 or 1; to recode it, write Surv(…, {name} == 2), for example"
+        problem = (
+            "an event must be 0 or 1, and comes last, as in Surv(time, event); "
+            f"to recode it, write Surv(…, {name} == 2), for example"
+        )
         table.refuse_any(what, (outcome != 0) & (outcome != 1), problem)
     if family == "binomial" and not variables.weights:
         problem = (
@@ -78,9 +82,18 @@ def _strata(strata: list[Expression], table: Table) -> Indices:
     return cells
 
 
+def _with_scalars_repeated(data: Any, columns: list[str]) -> Any:
+    """So that ``{"age": [50, 60], "arm": "active"}`` is two rows, and a dict of scalars or a table's row is one."""
+    if not isinstance(data, Mapping | pd.Series) or not any(name in data for name in columns):
+        return data
+    values = dict(data)
+    rows = max((len(value) for value in values.values() if np.ndim(value)), default=1)
+    return {name: value if np.ndim(value) else [value] * rows for name, value in values.items()}
+
+
 def new_rows(model: Model, coding: Coding, data: Any, options: FitOptions) -> tuple[Design, Array1, Mask]:
     """To predict from a table or file: the design and offset of its complete rows, and which rows those are."""
-    given = sources.listed(data)
+    given = sources.listed(_with_scalars_repeated(data, columns_of(list(model.factors.values()))))
     require(len(given) == 1, "predict takes one table or file")
     source = sources.Source(given[0].name or "the table", given[0].content)
     variables = Variables(model, options)

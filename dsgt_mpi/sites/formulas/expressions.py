@@ -112,7 +112,10 @@ class Expression(ast.NodeTransformer):
                 return LEARNERS[call.name].spans_intercept(call.arguments, call.keywords)
         return False
 
-    def _declare(self, contrasts: Any = None, *, levels: Any = None) -> None:
+    def _declare(self, contrasts: Any = None, *, levels: Any = None, **others: Any) -> None:
+        for keyword, value in others.items():
+            reference = value if isinstance(value, str | int) else "level"
+            raise ValueError(f"C() has no argument {keyword}; for a reference, write C(…, Treatment({reference!r}))")
         self.declared, self.contrasts = True, contrasts
         if levels is not None:
             self.levels = [label(level) for level in levels]

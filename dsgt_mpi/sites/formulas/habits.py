@@ -2,6 +2,8 @@
 
 import re
 
+from dsgt_mpi.sites.reading.request import SITE
+
 FUNCTIONS = {
     "offset": "pass its argument to --offset",
     "cluster": "pass the column to --cluster",
@@ -44,18 +46,28 @@ def in_formula(formula: str) -> str | None:
     bare = re.sub(r"""`[^`]*`|'[^']*'|"[^"]*\"""", "name", formula)
     outside = _without_calls(bare)
     if match := re.search(r"\([^()]*?\|\|?\s*([^()]+?)\s*\)", outside):
-        return (
-            f"there are no random effects; write + C({match[1]}) for fixed ones, pass --cluster {match[1]} for errors "
-            "that allow for them, or --by-site for an effect that differs by site"
-        )
+        return f"there are no random effects; {_for_random_effects(match[1])}"
     if match := re.search(r"\|\s*([\w.]+)", outside):
-        return f"write + C({match[1]}) for fixed effects, in place of |"
+        return f"in place of |, write {_fixed_effects(match[1])}"
     if match := re.search(r"~.*?([\w.]+…?)\s*(?:\^|\*\*)\s*(\d+)", outside):
         return f"a formula's power of one column is that column; write I({match[1].replace('…', '(…)')}**{match[2]})"
     if "~" not in bare and re.fullmatch(r"\s*[\w.]+(\s+[\w.#]+)+\s*", bare):
         outcome, *terms = bare.split()
         return f"write {outcome} ~ {' + '.join(terms)}"
     return in_notation(bare)
+
+
+def _for_random_effects(group: str) -> str:
+    advice = f"pass --cluster {group} for errors that allow for them"
+    if group == SITE:
+        advice += ", or --by-site for an effect that differs by site"
+    return f"{advice}; or write {_fixed_effects(group)}"
+
+
+def _fixed_effects(group: str) -> str:
+    if group == SITE:
+        return f"+ {SITE} for fixed effects"
+    return f"+ C({group}) for fixed effects, but only if each value of {group} means the same at every site"
 
 
 def in_notation(text: str) -> str | None:

@@ -1,5 +1,7 @@
 """Everything that a fit computes from a row, by the formula or by an option, and so which rows it can use."""
 
+import re
+
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array1
@@ -37,6 +39,7 @@ class Variables:
             names=columns_of(expressions),
             levels=(set(columns_of(as_levels)) - set(columns_of(others))) | known_levels,
             computed=set(columns_of([e for e in expressions if e.declared or not e.column])),
+            unquoted=re.findall(r"[=!]=\s*(\w+)", self.options.where or ""),
             cluster=cluster,
             na=[token.strip() for token in self.options.na or []],
             encoding=self.options.encoding,

@@ -20,7 +20,7 @@ from dsgt_mpi.sites.reading import decimals
 from dsgt_mpi.sites.reading.cells import MISSING, NA
 from dsgt_mpi.sites.reading.faults import SiteError
 from dsgt_mpi.sites.reading.labels import is_number
-from dsgt_mpi.sites.reading.opened import Batch, Opened
+from dsgt_mpi.sites.reading.opened import Batch, Opened, refuse_total_row
 from dsgt_mpi.sites.reading.pieces import MAX_ROW_BYTES, Piece, pieces
 from dsgt_mpi.sites.reading.request import TITLE_LINES, Request
 
@@ -30,6 +30,8 @@ SAMPLE_ROWS = 200
 """Below the header. They show the decimal mark."""
 FIRST_ROWS = 20
 """Enough to guess which columns Arrow can parse as numbers. A wrong guess only costs time."""
+TAIL_BYTES = 1 << 12
+"""Of the last rows, which are searched for a row of totals."""
 WORDS = pa.dictionary(pa.int32(), pa.string())
 OPEN_QUOTE = "a quote is opened and never closed"
 
@@ -124,7 +126,12 @@ class Delimited(Opened):
     def _pieces(self) -> Iterator[Piece]:
         with self._open() as raw:
             file = raw if self.encoding == "utf-8" else pa.transcoding_input_stream(raw, self.encoding, "utf-8")
-            yield from pieces(file, self.name, self.size, self.header_lines)
+            tail = b""
+            for piece in pieces(file, self.name, self.size, self.header_lines):
+                tail = (tail + piece.text[-TAIL_BYTES:])[-TAIL_BYTES:]
+                yield piece
+        lines = [line.strip(self.separator + " ") for line in tail.decode(errors="replace").splitlines()]
+        refuse_total_row(self.name, [line.partition(self.separator)[0] for line in lines if line])
 
     def _parse(self, piece: Piece) -> tuple[pa.Table, int]:
         """The wanted columns, and the number of rows of bare separators among them."""

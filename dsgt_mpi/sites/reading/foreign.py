@@ -16,7 +16,7 @@ from dsgt_mpi.core.errors import InputError, require
 from dsgt_mpi.sites.reading import decimals
 from dsgt_mpi.sites.reading.faults import SiteError
 from dsgt_mpi.sites.reading.labels import label, listing
-from dsgt_mpi.sites.reading.opened import Batch, Opened, refuse_bomb
+from dsgt_mpi.sites.reading.opened import Batch, Codes, Opened, refuse_bomb, refuse_total_row
 from dsgt_mpi.sites.reading.request import TITLE_LINES, Request
 from dsgt_mpi.sites.reading.typed import Frame
 
@@ -57,6 +57,7 @@ class Spreadsheet(Opened):
 
         filled = {at: row for at, row in enumerate(sheets[title], 1) if at > top + 1 and any(c != "" for c in row)}
         self.numbers, self.cells = list(filled), list(filled.values())
+        refuse_total_row(name, [str(next(cell for cell in row if cell != "")) for row in self.cells])
         self.rows, self.decimal = len(filled), request.decimal
         numeric = [at for column, at in self.positions.items() if column not in request.levels]
         text = [[row[at] for row in self.cells if isinstance(row[at], str)] for at in numeric]
@@ -91,12 +92,22 @@ def data_set(name: str, path: Path, request: Request) -> Frame:
                 formats = pyreadstat.read_sas7bcat(str(catalog), **how)[1].value_labels
                 value_labels = {key: formats[form] for key, form in about.variable_to_label.items() if form in formats}
 
+    codes = {}
     for column, key in keys.items():
         if about.readstat_variable_types[key] == "float" and frame[key].dtype.kind == "f":
             frame[key] = frame[key].astype(np.float32)  # as it was stored
         if key in value_labels:
-            frame[key] = _labelled(frame[key], value_labels[key], request, column in request.levels)
-    return Frame(name, frame, request)
+            stored, labels = frame[key], value_labels[key]
+            frame[key] = _labelled(stored, labels, request, column in request.levels)
+            if stored.dtype.kind in "fiu":
+                values = stored.where(frame[key].notna())
+                known = {float(code): label(word) for code, word in labels.items() if not isinstance(code, str)}
+                codes[column] = Codes(
+                    values.to_numpy(float), known if values.dropna().isin(list(known)).all() else None
+                )
+    opened = Frame(name, frame, request)
+    opened.codes = codes
+    return opened
 
 
 def _labelled(values: pd.Series, labels: dict[Any, str], request: Request, as_levels: bool) -> pd.Series:

@@ -74,7 +74,7 @@ def _collect(site: str, file: Opened, request: Request) -> Table:
         if request.cluster in batch:
             clusters.append(trimmed(to_arrow(batch[request.cluster]), no_cluster).dictionary_encode())
 
-    table = Table(site, file.place, file.rows, typed=file.typed, dropped=-file.blank_rows)
+    table = Table(site, file.place, file.rows, codes=dict(file.codes), typed=file.typed, dropped=-file.blank_rows)
     table.named_by_file = SITE in request.wanted and SITE not in file.positions
 
     def column(name: str) -> Column:

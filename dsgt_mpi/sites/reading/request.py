@@ -27,6 +27,8 @@ class Request:
     """The columns that are used only as levels, in which words may stand among numbers."""
     computed: Collection[str] = ()
     """The columns that expressions use, in which a short float must be the decimal number that it was written as."""
+    unquoted: Collection[str] = ()
+    """The names that follow == or != in a condition, and so may be meant as text."""
     cluster: str | None = None
     na: Sequence[str] = ()
     encoding: str = "utf-8"
@@ -54,7 +56,7 @@ class Request:
                 "and text needs commas, semicolons, tabs or bars between its cells"
             )
         if absent := [name for name in names if likeness(name) not in alike]:
-            problem = f"{site} has no column {' or '.join(map(repr, absent))}{_habit(absent)}"
+            problem = f"{site} has no column {' or '.join(map(repr, absent))}{_habit(absent, self.unquoted)}"
             require(not any(map(is_number, header)), f"{problem}; check that it has a header")
             raise SiteError(f"{problem}; its columns are {visible(listing(header))}", problem)
 
@@ -66,10 +68,12 @@ class Request:
         return dict(zip(names, at_each(position, names), strict=True))
 
 
-def _habit(names: Sequence[str]) -> str:
+def _habit(names: Sequence[str], unquoted: Collection[str]) -> str:
     """Advice for a name that is really a notation of Stata or R."""
     for name in names:
         for pattern, advice in ABSENT_HABITS.items():
             if match := re.fullmatch(pattern, name):
                 return f" ({advice.format(*match.groups())})"
+        if name in unquoted:
+            return f" (if it is text, put it in quotes, as in == {name!r})"
     return ""

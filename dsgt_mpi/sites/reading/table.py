@@ -10,6 +10,7 @@ import pandas as pd
 from dsgt_mpi.core.arrays import Array1, Indices, Mask
 from dsgt_mpi.sites.reading.cells import Column
 from dsgt_mpi.sites.reading.faults import SiteError
+from dsgt_mpi.sites.reading.opened import Codes
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Table:
     rows: int
     columns: dict[str, Column] = field(default_factory=dict)
     """Levels are marked as ordered if the source declares their order."""
+    codes: dict[str, Codes] = field(default_factory=dict)
+    """Of the columns that have value labels, for all of the source's rows."""
     typed: bool = False
     """Whether the source tells text from missing values by itself."""
     named_by_file: bool = False
