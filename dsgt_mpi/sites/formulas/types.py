@@ -73,7 +73,7 @@ def agree_on_types(variables: Variables, tables: list[Table], world: World, priv
                 row = int(strays.argmax())
                 reason = not_a_number(column[row], name)
                 if len(column.categories) > 1 and not re.match(PLACEHOLDER, column[row]):
-                    reason = "this file has words, such as {cell}; code the column alike in all files"
+                    reason = "{cell} is a word in this file; code the column alike in all files"
                 problem = f"{numeric[name]} has numbers here, but {reason}"
                 table.refuse(f"column {name!r}", row, problem, column[row])
 
