@@ -1,8 +1,8 @@
 """The world of several MPI ranks. No other module imports mpi4py."""
 
 import faulthandler
-import signal
 import os
+import signal
 import sys
 import threading
 import time

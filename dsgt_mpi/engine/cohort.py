@@ -123,13 +123,12 @@ class Cohort(Stateful, ABC):
 
         rounds, size = self.spent + self._cost(consensus)
         tally = np.sum(network.world.allgather(self.recursion.delivery.tallies.sum(axis=0)), axis=0)
-        period = 1 if self.plan.protocol.perfect else self.plan.faults.period
         return Report(
             findings,
             rounds=rounds + self.recursion.talking_rounds,
             bytes_sent=size + tally[BYTES],
             recursion_bytes=tally[BYTES],
-            delivered=np.where(tally[DUE] > 0, tally[ARRIVED] / tally[DUE] / period, 1),
+            delivered=np.where(tally[DUE] > 0, tally[ARRIVED] / tally[DUE] / self.plan.protocol.period, 1),
             dependent=signs.pooled.dependent,
             effective_samples=signs.pooled.effective_samples,
         )

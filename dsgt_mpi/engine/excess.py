@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dsgt_mpi.core.arrays import Array, Indices
-from dsgt_mpi.engine.delivery import Protocol
 from dsgt_mpi.engine.outline import MEAN
 from dsgt_mpi.engine.pilot import Profile
+from dsgt_mpi.engine.protocol import Protocol
 
 SAFETY = 0.55
 """The share of the pilot's stable step that is used, since samples are more curved than their mean."""

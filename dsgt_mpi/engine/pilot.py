@@ -9,7 +9,7 @@ from dsgt_mpi.comm.base import World
 from dsgt_mpi.comm.network import Network
 from dsgt_mpi.core.arrays import Array, Mask
 from dsgt_mpi.core.errors import DivergenceError
-from dsgt_mpi.engine.delivery import Protocol
+from dsgt_mpi.engine.protocol import Protocol
 from dsgt_mpi.engine.recursion import Recursion
 from dsgt_mpi.problems.base import Feed, Samples, Share
 from dsgt_mpi.problems.derivatives import GAUSSIAN, Loss, differentiate

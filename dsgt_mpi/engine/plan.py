@@ -15,8 +15,8 @@ from dsgt_mpi.comm.base import World
 from dsgt_mpi.core import compiled, options, plugins
 from dsgt_mpi.core.errors import require
 from dsgt_mpi.engine import loop, pilot, steps, trial
-from dsgt_mpi.engine.delivery import Protocol
 from dsgt_mpi.engine.outline import Outline
+from dsgt_mpi.engine.protocol import Protocol
 from dsgt_mpi.engine.recipes import AUTO, RECIPES, Tuning
 from dsgt_mpi.engine.settings import SimulationOptions
 from dsgt_mpi.engine.sizes import Sizes, Workload

@@ -1,6 +1,7 @@
 """An algorithm at work on this rank's agents: its state, and the call that advances it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,30 @@ from dsgt_mpi.core.arrays import Array, aligned
 from dsgt_mpi.core.errors import require
 from dsgt_mpi.core.stateful import State, Stateful, part, under
 from dsgt_mpi.engine import loop
-from dsgt_mpi.engine.delivery import Delivery, Protocol
+from dsgt_mpi.engine.delivery import Delivery
 from dsgt_mpi.engine.imperfect import Timetable
 from dsgt_mpi.engine.outline import MEAN, MIX, SHARE, checked
 from dsgt_mpi.engine.preconditioning import Preconditioner, precondition
+from dsgt_mpi.engine.program import Program
+from dsgt_mpi.engine.protocol import Protocol
 from dsgt_mpi.problems.base import Feed, Samples
 from dsgt_mpi.problems.derivatives import Loss
+
+NO_LOSS = Loss(0, 0.0, 0.0), np.empty((0, 0, 0, 0)), np.empty((0, 0, 0))
+"""Stands in for a compiled loss and its samples, where the gradients come from Python."""
+
+
+class Piece(NamedTuple):
+    """Some rounds that run in one go."""
+
+    first_round: int
+    steps: Array
+    first_sample: int
+    samples: Samples
+    timetable: Timetable | None
+    """None over perfect links."""
+    path: Array
+    """The old iterates, and room for those of each round."""
 
 
 @dataclass
@@ -123,82 +142,66 @@ class Recursion(Stateful):
         at_once = len(steps) if self.protocol.perfect else self.delivery.rounds_at_once
         for start in range(0, len(steps), at_once):
             stop, k = min(start + at_once, len(steps)), first_round + start
-            some = tuple(values[start * size : stop * size] for values in samples)
-            timetable = None if self.protocol.perfect else self.delivery.timetable(network, k, stop - start)
-            piece = path[start : stop + 1]
+            piece = Piece(
+                first_round=k,
+                steps=steps[start:stop],
+                first_sample=first_sample + start * size,
+                samples=tuple(values[start * size : stop * size] for values in samples),
+                timetable=None if self.protocol.perfect else self.delivery.timetable(network, k, stop - start),
+                path=path[start : stop + 1],
+            )
             if self.program:
                 rest = record._replace(changes=record.changes[start:], curvatures=record.curvatures[start * size :])
-                self._run_compiled(
-                    network, timetable, some, first_sample + start * size, steps[start:stop], piece, rest
-                )
+                self._run_compiled(network, piece, self.program, rest)
             else:
-                self._run_in_numpy(network, timetable, some, first_sample + start * size, steps[start:stop], piece, k)
+                self._run_in_numpy(network, piece)
         return path
 
-    def _run_in_numpy(
-        self,
-        network: Network,
-        timetable: Timetable | None,
-        samples: Samples,
-        first_sample: int,
-        steps: Array,
-        path: Array,
-        first_round: int,
-    ) -> None:
+    def _run_in_numpy(self, network: Network, piece: Piece) -> None:
         _, gradient, batch, _, spare = self.memory
-        evaluate = self.feed.in_loop(samples, path, first_sample, batch, network.world)
-        period = 1 if timetable is None else self.protocol.faults.period
-        for t, alpha in enumerate(steps.tolist()):
+        evaluate = self.feed.in_loop(piece.samples, piece.path, piece.first_sample, batch, network.world)
+        for t, alpha in enumerate(piece.steps.tolist()):
             g = self.gradient.copy()  # the algorithm may keep it
             if self.preconditioner.matrix.size:
                 precondition(self.preconditioner, alpha, gradient, g, spare[0])
-            neighbours = Round(self.delivery, network, timetable, first_round + t)
+            neighbours = Round(self.delivery, network, piece.timetable, piece.first_round + t)
             self.variables = self.algorithm.step(self.variables, g, alpha, neighbours)
-            if neighbours.messages and neighbours.round % period == 0:
+            if neighbours.messages and neighbours.round % self.protocol.period == 0:
                 self.talking_rounds += 1
-            path[t + 1] = self.x
+            piece.path[t + 1] = self.x
             evaluate(t)
             if len(batch) > 1:
                 batch.mean(axis=0, out=self.gradient)
 
-    def _run_compiled(
-        self,
-        network: Network,
-        timetable: Timetable | None,
-        samples: Samples,
-        first_sample: int,
-        steps: Array,
-        path: Array,
-        record: loop.Record,
-    ) -> None:
-        assert self.program is not None
-        feed, table, names, kinds = self.feed, self.memory.table, self.protocol.outline.names, self.program.kinds
+    def _run_compiled(self, network: Network, piece: Piece, program: Program, record: loop.Record) -> None:
+        table, names, kinds = self.memory.table, self.protocol.outline.names, self.protocol.outline.kinds
         for slot, name in enumerate(names):
             table[slot] = self.variables[name]
-        if feed.loss:
-            chunk = loop.Chunk(steps, feed.loss, samples[0], samples[1], 0, path, record)
+        if self.feed.loss:
+            features, responses = piece.samples
+            chunk = loop.Chunk(piece.steps, self.feed.loss, features, responses, 0, piece.path, record)
         else:
-            evaluate = feed.in_loop(samples, path, first_sample, self.memory.batch, network.world)
-            chunk = loop.Chunk(
-                steps, Loss(0, 0.0, 0.0), np.empty((0,) * 4), np.empty((0,) * 3), id(evaluate), path, record
+            evaluate = self.feed.in_loop(
+                piece.samples, piece.path, piece.first_sample, self.memory.batch, network.world
             )
+            chunk = loop.Chunk(piece.steps, *NO_LOSS, id(evaluate), piece.path, record)
 
         buffer, channel = network.channel(len(kinds) * table[0, 0].size)
         exchange = id(channel.exchange) if channel else 0
-        common = self.program, self.preconditioner, self.memory, chunk
-        if timetable is None:
+        common = program, self.preconditioner, self.memory, chunk
+        if piece.timetable is None:
             loop.over_perfect_links(*common, self.delivery.mixing, buffer, exchange)
-            self.talking_rounds += len(steps) if len(kinds) else 0
         else:
             treated = np.array([self.protocol.treated_as(kind) for kind in kinds])
             buffer = buffer.reshape(len(buffer), len(kinds), *self.shape[1:])
             noisy = aligned(*buffer.shape)
-            loop.over_imperfect_links(*common, self.delivery.links, timetable, treated, buffer, noisy, exchange)
-            rounds = timetable.first_round + np.arange(len(steps))
-            self.talking_rounds += np.count_nonzero(rounds % self.protocol.faults.period == 0)
-        for kind in kinds:
-            if timetable is None or kind == MEAN:
-                self.delivery.count_perfect(network, kind, len(steps))
-
-        newest = len(names) * (len(steps) % 2)
+            loop.over_imperfect_links(*common, self.delivery.links, piece.timetable, treated, buffer, noisy, exchange)
+        newest = len(names) * (len(piece.steps) % 2)
         self.variables = {name: table[newest + slot] for slot, name in enumerate(names)}
+
+        rounds = range(piece.first_round, piece.first_round + len(piece.steps))
+        if kinds:
+            self.talking_rounds += len(rounds[-rounds.start % self.protocol.period :: self.protocol.period])
+        for kind in kinds:
+            if piece.timetable is None or kind == MEAN:  # imperfect links count for themselves
+                self.delivery.count_perfect(network, kind, len(rounds))
