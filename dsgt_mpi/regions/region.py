@@ -29,8 +29,12 @@ class WaldTest(HypothesisTest):
 
     f_statistic: float | None = None
     denominator_df: float | None = None
+    reason: str | None = None
+    """Why the statistic and the p-value are NaN, if they are."""
 
     def __repr__(self) -> str:
+        if self.reason:
+            return f"WaldTest(statistic=nan, df={self.df}, p_value=nan, reason={self.reason!r})"
         if self.f_statistic is None:
             return super().__repr__()
         return (

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dsgt_mpi.core.arrays import Array, Mask
 from dsgt_mpi.core.errors import require
 from dsgt_mpi.core.linalg import invert, sandwich
 from dsgt_mpi.regions.distributions import Distribution
-from dsgt_mpi.regions.region import Contrast, Region
+from dsgt_mpi.regions.region import Contrast, Region, WaldTest
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,16 @@ class FitRegion(Region):
         freedom = None if self.freedom is None else self.freedom.of(matrix)
         return FitRegion(region.terms, region.estimate, region.covariance, self.level, self.distribution, freedom)
 
+    def wald_test(self, contrast: Contrast | None = None, value: ArrayLike = 0) -> WaldTest:
+        """As for any region. Like the standard error of a term that has none, its test is NaN, with the reason."""
+        region = self if contrast is None else self.contrast(contrast)
+        lacking = np.isnan(region.std_error)
+        if not lacking.any():
+            return Region.wald_test(region, value=value)
+        test = WaldTest(np.nan, len(region.terms), np.nan)
+        test.reason = f"{region.terms[lacking.argmax()]} has no standard error"
+        return test
+
     def each(self, matrix: Array) -> tuple[Array, Array, Array]:
         """The estimate, standard error and degrees of freedom of each row's combination, however many rows."""
         variance = np.vecdot(matrix @ np.nan_to_num(self.covariance), matrix)
@@ -88,7 +99,7 @@ class FitRegion(Region):
 
     def _statistic(self, point: Array) -> float:
         lacking = np.isnan(self.std_error)
-        require(not lacking.any(), f"{self.terms[lacking.argmax()]} has no standard error, and so no test or region")
+        require(not lacking.any(), f"{self.terms[lacking.argmax()]} has no standard error, and so no region")
         require(
             invert(self.covariance)[1],
             "the covariance of these terms is singular; test fewer at once, or centre them",

@@ -7,7 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from site_samples import simulate
 
-from dsgt_mpi import InputError, fit, load
+from dsgt_mpi import fit, load
 from dsgt_mpi.sites.models import satterthwaite
 
 FORMULA = "y ~ x + z + g"
@@ -128,8 +128,8 @@ def test_a_level_of_one_row_has_no_error_and_leaves_the_others_alone(se, tmp_pat
     assert result.to_frame().iloc[-1][["p_value", "lower", "upper"]].isna().all()
     assert result.wald_test(["x", "g[T.b]"]).df == 2
     assert result.predict_interval({"x": [0, 0], "g": ["b", "z"]}).lower.isna().tolist() == [False, True]
-    with pytest.raises(InputError, match=r"g\[T.z\] has no standard error"):
-        result.wald_test("g")
+    assert np.isnan(result.wald_test("g").p_value)
+    assert "g[T.z] has no standard error" in repr(result.wald_test("g"))
 
 
 def test_site_effects_clustered_by_site_have_no_error_and_two_clusters_one_degree_of_freedom():
