@@ -23,7 +23,7 @@ def rows(folder: Path, size: float) -> Iterator[Row]:
     iterations = round(size * ITERATIONS)
     with threadpool_limits(1):
         yield from _problem(iterations)
-        yield _algorithm(folder, iterations)
+        yield from _algorithm(folder, iterations)
         yield _estimator(iterations)
 
 
@@ -69,7 +69,7 @@ class _DenseNeighbours:
     share = mix
 
 
-def _algorithm(folder: Path, iterations: int) -> Row:
+def _algorithm(folder: Path, iterations: int) -> Iterator[Row]:
     """Alone, it mixes by a matrix product, and is given one gradient again and again. The study also samples."""
     algorithm, neighbours = _example("algorithm")["Momentum"](), _DenseNeighbours(np.load(weights_file(folder, AGENTS)))
     x, g = np.random.default_rng(0).standard_normal((2, AGENTS, DIM, LANES))
@@ -81,7 +81,9 @@ def _algorithm(folder: Path, iterations: int) -> Row:
                 state = algorithm.step(state, g, 0.01, neighbours)
 
     seconds = _study(iterations, algorithm="examples/own_algorithm.py:Momentum")
-    return Row("A study of a user's algorithm", seconds, "its functions alone", best(alone, 2)[0], 1.5, limit=True)
+    own, added = best(alone, 2)[0], seconds - _study(iterations, algorithm="central")
+    yield Row("A study of a user's algorithm", seconds, "its functions alone", own, 1.5, limit=True)
+    yield Row("The same, less a study of `central`", added, "its functions alone", own, limit=True)
 
 
 def _estimator(iterations: int) -> Row:

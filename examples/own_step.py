@@ -2,4 +2,4 @@
 
 
 def stairs(k):
-    return 0.05 / 2 ** ((k // 100).bit_length() // 2)
+    return 0.02 / 2 ** ((k // 100).bit_length() // 2)

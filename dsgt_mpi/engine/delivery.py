@@ -12,7 +12,7 @@ from dsgt_mpi.engine.imperfect import ARRIVED, BYTES, DUE, QUANTILE_BITS, Links,
 from dsgt_mpi.engine.mixing import Mixing, mix
 from dsgt_mpi.engine.outline import MEAN, MIX
 from dsgt_mpi.engine.protocol import Protocol
-from dsgt_mpi.engine.receiving import receive
+from dsgt_mpi.engine.receiving import count, receive
 from dsgt_mpi.engine.sending import send
 from dsgt_mpi.topology import chance
 
@@ -74,31 +74,31 @@ class Delivery(Stateful):
         messages = len(weights.messages(0, 1)[0]) if weights.changing else len(weights.arrows.sender)
         return max(TIMETABLE_FATES // (max(messages, 1) * max(len(self.lanes), 8)), 1) * self.links.period
 
-    def timetable(self, network: Network, first: int, count: int) -> Timetable:
-        faults, pattern = self.protocol.faults, (count, first % self.links.period)
+    def timetable(self, network: Network, first: int, length: int) -> Timetable:
+        faults, pattern = self.protocol.faults, (length, first % self.links.period)
         if self.protocol.weights.changing or self._planned is None or self._planned[0] != pattern:
-            self._planned = pattern, *self._plan_messages(network, first, count)
+            self._planned = pattern, *self._plan_messages(network, first, length)
         _, timetable, (turn, sender, receiver) = self._planned
         sent, arrived = faults.fates(first + turn, sender, receiver, self.lanes)
         if self.links.hears_itself and faults.loses:  # an exchange counts only if both of its messages arrive
             arrived = arrived & faults.fates(first + turn, receiver, sender, self.lanes).arrived
         return timetable._replace(first_round=first, sent=sent, arrived=arrived)
 
-    def _plan_messages(self, network: Network, first: int, count: int) -> tuple[Timetable, tuple[Indices, ...]]:
+    def _plan_messages(self, network: Network, first: int, length: int) -> tuple[Timetable, tuple[Indices, ...]]:
         """A timetable that still lacks the fates; and each message's round from the first, sender and receiver."""
         protocol, faults, hosted = self.protocol, self.protocol.faults, network.hosted
-        rounds, arrows = protocol.weights.messages(first, count)
+        rounds, arrows = protocol.weights.messages(first, length)
         if network.world.size > 1 or faults.period > 1:
             ours = network.hosts(arrows.sender) | network.hosts(arrows.receiver)
             kept = np.flatnonzero(ours & (rounds % faults.period == 0))
             rounds, arrows = rounds[kept], arrows.take(kept)
         (sender, receiver, pull, push), turn = arrows, rounds - first
 
-        inboxes = np.arange(count)[:, None] * network.agents + np.arange(hosted.start, hosted.stop + 1)
+        inboxes = np.arange(length)[:, None] * network.agents + np.arange(hosted.start, hosted.stop + 1)
         unknown = np.empty((0, 0), bool)
         timetable = Timetable(
             first_round=first,
-            starts=turn.searchsorted(np.arange(count + 1)),
+            starts=turn.searchsorted(np.arange(length + 1)),
             inboxes=(turn * network.agents + receiver).searchsorted(inboxes),
             sender=network.row[sender],
             place=protocol.weights.places(sender, receiver) if protocol.places else np.zeros_like(sender),
@@ -109,10 +109,10 @@ class Delivery(Stateful):
         return timetable, (turn, sender, receiver)
 
     def pass_on(self, network: Network, timetable: Timetable | None, k: int, m: int, kind: int, values: Array) -> Array:
-        """Round k's message number m, in an exchange of its own."""
+        """Round k's message number m, in an exchange of its own. Only imperfect links count it."""
         if kind == MEAN or timetable is None:
-            self.count_perfect(network, kind, 1)
             return self._over_perfect_links(network, kind, values)
+        count(self.links, timetable, k - timetable.first_round, 1)
         return self._over_imperfect_links(network, self.links, timetable, k, m, kind, values)
 
     def mix_exactly(self, network: Network, k: int, values: Array) -> Array:
@@ -120,7 +120,7 @@ class Delivery(Stateful):
         kinds = self.protocol.outline.kinds
         if self.protocol.perfect:
             return self._over_perfect_links(network, MEAN if set(kinds) == {MEAN} else MIX, values)
-        spared = self.links._replace(bits=0, noise=0.0, tally=np.zeros_like(self.links.tally))
+        spared = self.links._replace(bits=0, noise=0.0)
         flat = values.reshape(len(values), -1, values.shape[-1])
         mixed = self._over_imperfect_links(network, spared, self.timetable(network, k, 1), k, 0, MIX, flat)
         return mixed.reshape(values.shape)

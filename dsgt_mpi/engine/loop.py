@@ -8,9 +8,10 @@ from dsgt_mpi.core.arrays import Array1, Array2, Array3, Array4, Indices
 from dsgt_mpi.core.compiled import call_python, expanded, inline, lean_kernel
 from dsgt_mpi.engine.imperfect import Links, Timetable
 from dsgt_mpi.engine.mixing import Mixing, mix
+from dsgt_mpi.engine.outline import MEAN
 from dsgt_mpi.engine.preconditioning import Preconditioner, precondition
 from dsgt_mpi.engine.program import TERMS_AT_ONCE, Program
-from dsgt_mpi.engine.receiving import receive
+from dsgt_mpi.engine.receiving import count, receive
 from dsgt_mpi.engine.sending import send
 from dsgt_mpi.problems.derivatives import Loss, differentiate
 
@@ -187,6 +188,9 @@ def over_imperfect_links(
     """As `over_perfect_links`. ``kinds`` says how the links treat each message. ``noisy`` is scratch."""
     table, flat, received = memory.table, _flat(memory, chunk), program.gradient + 1
     preconditioned, spare = memory.table[program.gradient], memory.spare[0]
+    vectors = 0
+    for kind in kinds:
+        vectors += kind != MEAN
     for t in range(len(chunk.steps)):
         if preconditioner.matrix.size:
             precondition(preconditioner, chunk.steps[t], memory.gradient, preconditioned, spare)
@@ -197,6 +201,7 @@ def over_imperfect_links(
                 send(links, k, m, table[sent[m]], buffer, m, memory.spare)
             if exchange:
                 call_python(exchange, t)
+            count(links, timetable, t, vectors)
         for m, kind in enumerate(kinds):
             own, out = table[sent[m]], table[received + m]
             receive(links, timetable, t, m, kind, own, buffer, m, out, noisy, memory.spare)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsgt_mpi.core.arrays import Array2, Array3, Array4, Mask2
+from dsgt_mpi.core.arrays import Array2, Array3, Array4, Mask2, Words1
 from dsgt_mpi.core.blocks import BLOCK, plus_multiple
 from dsgt_mpi.core.compiled import inline, lean_kernel
 from dsgt_mpi.core.vectors import WIDTH, like, load_like, only_if, repeat, store
@@ -28,16 +28,19 @@ class _Message(NamedTuple):
 
 
 @inline
-def _add_noise(links: Links, k: int, m: int, sent: Array4, slot: int, heard: Array4) -> None:
+def _add_noise(links: Links, k: int, m: int, sent: Array4, slot: int, heard: Array4, words: Words1) -> None:
+    """One random word for each lane serves four coordinates."""
     rows, _, dim, lanes = sent.shape
+    last_quantile, noise, quantiles = np.uint64(2**QUANTILE_BITS - 1), links.noise, links.quantiles
     for row in range(rows):
         for j in range(dim):
-            key, clean, noisy = key_of(links, row, k, 2 * (m * dim + j) + 1), sent[row, slot, j], heard[row, slot, j]
-            draws = noisy.view(np.uint64)  # in a loop of their own, which can run in vectors
+            if j % 4 == 0:
+                key = key_of(links, row, k, 2 * (m * dim + j) + 1)
+                for lane in range(lanes):
+                    words[lane] = scramble(key ^ links.lane_keys[lane])
+            clean, noisy, shift = sent[row, slot, j], heard[row, slot, j], np.uint64(j % 4 * QUANTILE_BITS)
             for lane in range(lanes):
-                draws[lane] = scramble(key ^ links.lane_keys[lane]) >> np.uint64(64 - QUANTILE_BITS)
-            for lane in range(lanes):
-                noisy[lane] = clean[lane] + links.noise * links.quantiles[draws[lane]]
+                noisy[lane] = clean[lane] + noise * quantiles[words[lane] >> shift & last_quantile]
 
 
 @inline
@@ -58,26 +61,28 @@ def _count_catching_up(links: Links, table: Timetable, t: int, m: int, dim: int)
 
 
 @inline
-def _weigh(links: Links, table: Timetable, message: _Message, given: Array2, lane: int, zero: Any) -> None:
-    """Note the weight that each agent gives up, and count the messages."""
-    t, kind, agents, one = message.t, message.kind, table.inboxes.shape[1] - 1, like(zero, 1.0)
+def _count(links: Links, table: Timetable, t: int, vectors: int, lane: int, zero: Any) -> None:
+    """The round's messages to hosted agents, each as this many vectors."""
+    first, stop, each = table.inboxes[t, 0], table.inboxes[t, -1], like(zero, float(vectors))
     arrivals = departures = zero
-    for i in range(agents):
-        taken = zero
-        for e in range(table.inboxes[t, i], table.inboxes[t, i + 1]):
-            taken += only_if(table.arrived, (e, lane), like(zero, table.weights[MIX, e]))
-            arrivals += only_if(table.arrived, (e, lane), one)
-            departures += only_if(table.sent, (e, lane), one)
-        store(given, (i, lane), taken if kind == MIX else zero)
-    if kind == SHARE:  # here the sender decides, and it cannot know what will be lost
-        for e in range(table.starts[t], table.starts[t + 1]):
-            if table.sender[e] < agents:
-                at, weight = (table.sender[e], lane), like(zero, table.weights[SHARE, e])
-                store(given, at, load_like(zero, given, at) + only_if(table.sent, (e, lane), weight))
-
-    due = like(zero, float(table.inboxes[t, agents] - table.inboxes[t, 0]))
+    for e in range(np.uintp(first), np.uintp(stop)):
+        arrivals += only_if(table.arrived, (e, lane), each)
+        departures += only_if(table.sent, (e, lane), each)
+    due = like(zero, float(stop - first)) * each
     for row, more in ((DUE, due), (ARRIVED, arrivals), (BYTES, like(zero, links.size) * departures)):
         store(links.tally, (row, lane), load_like(zero, links.tally, (row, lane)) + more)
+
+
+@inline
+def _weigh_shares(table: Timetable, t: int, given: Array2, lane: int, zero: Any) -> None:
+    """The weight that each agent gives away. It decides that itself, and cannot know what will be lost."""
+    agents = table.inboxes.shape[1] - 1
+    for i in range(agents):
+        store(given, (i, lane), zero)
+    for e in range(np.uintp(table.starts[t]), np.uintp(table.starts[t + 1])):
+        if table.sender[e] < agents:
+            at, weight = (table.sender[e], lane), like(zero, table.weights[SHARE, e])
+            store(given, at, load_like(zero, given, at) + only_if(table.sent, (e, lane), weight))
 
 
 @inline
@@ -96,13 +101,14 @@ def _three_if(mask: Mask2, e: int, lane: int, three: Any) -> Any:
 
 @inline
 def _arrivals(table: Timetable, message: _Message, i: int, js: Coordinates, lane: int, zero: Any) -> Any:
-    """The weighted sum of the messages that reach agent i."""
-    totals = zero, zero, zero
+    """The weighted sum of the messages that reach agent i, and the sum of their weights."""
+    totals, weights = (zero, zero, zero), zero
     for e in range(np.uintp(table.inboxes[message.t, i]), np.uintp(table.inboxes[message.t, i + 1])):
         heard = _three(message.heard, table.sender[e], message.slot, js, lane, zero)
         weight = like(zero, table.weights[np.uintp(message.kind), e])
         totals = plus_multiple(totals, weight, _three_if(table.arrived, e, lane, heard))
-    return totals
+        weights += only_if(table.arrived, (e, lane), weight)
+    return totals, weights
 
 
 @inline
@@ -143,9 +149,11 @@ def _mix(
     for first in range(0, last + 1, BLOCK):
         js = first, min(first + 1, last), min(first + 2, last)
         if message.kind == SHARE and links.owed.size:
-            received = _running_sums(links, table, message, i, js, lane, zero)
+            received, given_up = _running_sums(links, table, message, i, js, lane, zero), zero
         else:
-            received = _arrivals(table, message, i, js, lane, zero)
+            received, given_up = _arrivals(table, message, i, js, lane, zero)
+        if message.kind == SHARE:
+            given_up = load_like(zero, given, (i, lane))
         for c in range(BLOCK):
             # With a public copy, an agent gives up what its neighbours took, so quantising changes no sum.
             value = as_known = load_like(zero, own, (i, js[c], lane))
@@ -153,7 +161,17 @@ def _mix(
                 as_known = load_like(zero, message.heard, (i, message.slot, js[c], lane))
             elif links.public.size:
                 as_known = load_like(zero, message.sent, (i, message.slot, js[c], lane))
-            store(out, (i, js[c], lane), value + received[c] - load_like(zero, given, (i, lane)) * as_known)
+            store(out, (i, js[c], lane), value + received[c] - given_up * as_known)
+
+
+@lean_kernel
+def count(links: Links, table: Timetable, t: int, vectors: int) -> None:
+    """Add the timetable's round t to the tally, with this many vectors in each message."""
+    lanes = links.tally.shape[1]
+    for lane in range(0, lanes - lanes % WIDTH, WIDTH):
+        _count(links, table, t, vectors, lane, repeat(0.0))
+    for lane in range(lanes - lanes % WIDTH, lanes):
+        _count(links, table, t, vectors, lane, 0.0)
 
 
 @lean_kernel
@@ -182,14 +200,15 @@ def receive(
         return
 
     if links.noise:
-        _add_noise(links, k, m, buffer, slot, noisy)
+        _add_noise(links, k, m, buffer, slot, noisy, spare[0].view(np.uint64))
     if links.heard_at.size:
         _count_catching_up(links, table, t, m, dim)
     message, in_vectors = _Message(t, m, kind, slot, buffer, noisy if links.noise else buffer), lanes - lanes % WIDTH
-    for lane in range(0, in_vectors, WIDTH):
-        _weigh(links, table, message, spare, lane, repeat(0.0))
-    for lane in range(in_vectors, lanes):
-        _weigh(links, table, message, spare, lane, 0.0)
+    if kind == SHARE:
+        for lane in range(0, in_vectors, WIDTH):
+            _weigh_shares(table, t, spare, lane, repeat(0.0))
+        for lane in range(in_vectors, lanes):
+            _weigh_shares(table, t, spare, lane, 0.0)
     for i in range(agents):
         for lane in range(0, in_vectors, WIDTH):
             _mix(links, table, message, own, spare, out, i, lane, repeat(0.0))

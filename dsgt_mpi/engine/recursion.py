@@ -1,6 +1,7 @@
 """An algorithm at work on this rank's agents: its state, and the call that advances it."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dsgt_mpi.algorithms.base import Variables
 from dsgt_mpi.comm.network import Network
 from dsgt_mpi.core.arrays import Array, aligned
-from dsgt_mpi.core.errors import require
+from dsgt_mpi.core.errors import InputError
 from dsgt_mpi.core.stateful import State, Stateful, part, under
 from dsgt_mpi.engine import loop
 from dsgt_mpi.engine.delivery import Delivery
@@ -45,18 +46,19 @@ class Round:
     network: Network
     timetable: Timetable | None
     round: int
-    messages: int = 0
+    kinds: list[int] = field(default_factory=list)
+    """Of the messages so far."""
 
     def _pass_on(self, kind: int, values: Array) -> Array:
-        outline = self.delivery.protocol.outline
-        require(
-            self.messages < len(outline.kinds),
-            f"{type(outline.algorithm).__name__} sends more messages in round {self.round} than in round 0; "
-            "let it talk in round 0, as with `round % period == 0`",
-        )
-        self.messages += 1
+        outline, number = self.delivery.protocol.outline, len(self.kinds)
+        if number == len(outline.kinds):
+            raise InputError(
+                f"{type(outline.algorithm).__name__} sends more messages in round {self.round} than in round 0; "
+                "let it talk in round 0, as with `round % period == 0`"
+            )
+        self.kinds.append(kind)
         values = np.require(values, float, ["C", "W"])
-        return self.delivery.pass_on(self.network, self.timetable, self.round, self.messages - 1, kind, values)
+        return self.delivery.pass_on(self.network, self.timetable, self.round, number, kind, values)
 
     def mix(self, values: Array) -> Array:
         return self._pass_on(MIX, values)
@@ -160,18 +162,21 @@ class Recursion(Stateful):
     def _run_in_numpy(self, network: Network, piece: Piece) -> None:
         _, gradient, batch, _, spare = self.memory
         evaluate = self.feed.in_loop(piece.samples, piece.path, piece.first_sample, batch, network.world)
+        sent, talking_rounds = Counter[int](), 0
         for t, alpha in enumerate(piece.steps.tolist()):
             g = self.gradient.copy()  # the algorithm may keep it
             if self.preconditioner.matrix.size:
                 precondition(self.preconditioner, alpha, gradient, g, spare[0])
             neighbours = Round(self.delivery, network, piece.timetable, piece.first_round + t)
             self.variables = self.algorithm.step(self.variables, g, alpha, neighbours)
-            if neighbours.messages and neighbours.round % self.protocol.period == 0:
-                self.talking_rounds += 1
+            sent.update(neighbours.kinds)
+            if neighbours.kinds and neighbours.round % self.protocol.period == 0:
+                talking_rounds += 1
             piece.path[t + 1] = self.x
             evaluate(t)
             if len(batch) > 1:
                 batch.mean(axis=0, out=self.gradient)
+        self._count(network, piece, sent, talking_rounds)
 
     def _run_compiled(self, network: Network, piece: Piece, program: Program, record: loop.Record) -> None:
         table, names, kinds = self.memory.table, self.protocol.outline.names, self.protocol.outline.kinds
@@ -200,8 +205,12 @@ class Recursion(Stateful):
         self.variables = {name: table[newest + slot] for slot, name in enumerate(names)}
 
         rounds = range(piece.first_round, piece.first_round + len(piece.steps))
-        if kinds:
-            self.talking_rounds += len(rounds[-rounds.start % self.protocol.period :: self.protocol.period])
-        for kind in kinds:
-            if piece.timetable is None or kind == MEAN:  # imperfect links count for themselves
-                self.delivery.count_perfect(network, kind, len(rounds))
+        talking_rounds = len(rounds[-rounds.start % self.protocol.period :: self.protocol.period]) if kinds else 0
+        self._count(network, piece, {kind: kinds.count(kind) * len(rounds) for kind in kinds}, talking_rounds)
+
+    def _count(self, network: Network, piece: Piece, sent: dict[int, int], talking_rounds: int) -> None:
+        """``sent`` has the number of exchanges of each kind. Imperfect links have counted theirs."""
+        self.talking_rounds += talking_rounds
+        for kind, exchanges in sent.items():
+            if piece.timetable is None or kind == MEAN:
+                self.delivery.count_perfect(network, kind, exchanges)

@@ -90,9 +90,10 @@ class Sizes(NamedTuple):
 
 def _widest_block(dim: int) -> int:
     """Lanes fill the processor's vectors, while a block's matrices fit its cache. Wide problems go through BLAS."""
-    if dim <= 8:
-        return 128 if dim <= 4 else 64
-    return 32 if dim <= 40 else 1
+    for most_dim, lanes in [(4, 128), (8, 64), (16, 32), (40, VECTOR)]:
+        if dim <= most_dim:
+            return lanes
+    return 1
 
 
 def _samples_in_a_chunk(work: Workload) -> int:
@@ -101,6 +102,8 @@ def _samples_in_a_chunk(work: Workload) -> int:
         return 16
     if _widest_block(work.dim) == 1:
         return 256
+    if _widest_block(work.dim) == VECTOR and work.compiled:
+        return 128
     return 32 if work.dim > 4 and work.compiled else 64
 
 

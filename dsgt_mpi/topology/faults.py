@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,17 +52,22 @@ class Faults:
     def fates(self, rounds: Indices, sender: Indices, receiver: Indices, replications: range) -> Fates:
         """Of messages in rounds in which the agents talk."""
         shape = len(rounds), len(replications)
-        sent = np.ones(shape, bool)
-        arrived = np.ones(shape, bool) if self.loses else sent
+        noticed, unnoticed = [], []
         for number, model in enumerate(self.blocking):
             kin = sum(type(other) is type(model) for other in self.blocking[:number])
             columns = rounds[:, None], sender[:, None], receiver[:, None]
             messages = Messages(*columns, np.array(replications), self.seed, f"{type(model).__name__} {kin}")
             delivered = _checked(model, model.delivers(messages), shape)
-            arrived &= delivered
-            if model.noticed and self.loses:
-                sent &= delivered
-        return Fates(sent, arrived)
+            (noticed if model.noticed else unnoticed).append(delivered)
+        sent = _all_of(noticed, shape)
+        return Fates(sent, _all_of(noticed + unnoticed, shape) if unnoticed else sent)
+
+
+def _all_of(masks: list[Mask], shape: tuple[int, int]) -> Mask:
+    if not masks:
+        return np.ones(shape, bool)
+    joint = reduce(np.logical_and, masks)
+    return np.require(joint if joint.shape == shape else np.broadcast_to(joint, shape), requirements=["C", "W"])
 
 
 def _checked(model: Link, answer: Any, shape: tuple[int, int]) -> Mask:

@@ -16,7 +16,7 @@ from dsgt_mpi.topology.weights import Weights
 
 PATIENCE, LEAST_PATIENCE = 50, 2_000
 """A link is cut after 50 times its usual wait, which chance alone gives about once in e⁵⁰ times, or 2,000 rounds."""
-FIRST_WINDOW, WINDOW_MESSAGES = 8, 2**22
+FIRST_WINDOW, WINDOW_MESSAGES = 32, 2**22
 """Rounds are looked at in windows that double from the first, up to this many fates."""
 
 
@@ -80,7 +80,8 @@ def _first_arrivals(
     codes = np.array([sender * weights.agents + receiver for sender, receiver in level])
     order, never = codes.argsort(), np.iinfo(np.int64).max
     arrival, attempts = np.full(ready.shape, never), np.zeros(len(replications))
-    first, window = int(ready.min()), FIRST_WINDOW
+    widest = max(WINDOW_MESSAGES // max(ready.size, weights.agents), 1)
+    first, window = int(ready.min()), min(FIRST_WINDOW, widest)
     while (arrival == never).any():
         cut = ((arrival == never) & (first > ready + patience)).any(axis=1)
         if cut.any():
@@ -99,7 +100,7 @@ def _first_arrivals(
         attempts += (sent & due & (rounds[:, None] <= arrival[link])).sum(axis=0)
 
         first += window
-        window = max(min(2 * window, WINDOW_MESSAGES // max(ready.size, weights.agents)), 1)
+        window = min(2 * window, widest)
     return arrival, attempts
 
 
