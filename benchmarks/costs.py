@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -78,6 +79,7 @@ def _joined_namespaces() -> Iterator[list[str]]:
         for host, space in enumerate(spaces, 1):
             for step in (f"address add 10.78.0.{host}/24 dev eth0", "link set eth0 up", "link set lo up"):
                 output(f"ip -n {space} {step}".split())
+        time.sleep(2)  # the kernel reports a new link as running up to a second later, and UCX skips it until then
         yield spaces
 
 
