@@ -52,7 +52,8 @@ class Faults:
     def fates(self, rounds: Indices, sender: Indices, receiver: Indices, replications: range) -> Fates:
         """Of messages in rounds in which the agents talk."""
         shape = len(rounds), len(replications)
-        noticed, unnoticed = [], []
+        noticed: list[Mask] = []
+        unnoticed: list[Mask] = []
         for number, model in enumerate(self.blocking):
             kin = sum(type(other) is type(model) for other in self.blocking[:number])
             columns = rounds[:, None], sender[:, None], receiver[:, None]
