@@ -267,6 +267,12 @@ def test_the_warm_up_stays_in_the_basin_of_its_start(problem, start):
     assert row.flagged <= 0.01 + margin(0.01, 200)
 
 
+def test_a_step_does_not_land_unseen_at_the_bottom_of_another_basin():
+    # With 20 agents, Newton's first step from this start ends near the minimum at 2.8 or 3.4 in 1 run of 25.
+    result = dsgt_mpi.coverage(problem=own.frequency(), agents=20, iterations=80, replications=300, start=[1.85])
+    assert result.row("corrected", 80).mse < 0.001  # a standard error is 0.006, and the hill is 0.45 away
+
+
 def test_a_transposed_jacobian_is_refused():
     problem = own.instruments()
     problem.jacobian = lambda x, z, w, y: w[:, :, None] * z[:, None]

@@ -15,7 +15,9 @@ MAX_PASSES = 100
 """A fit that needs more is left until there are more samples."""
 EVEN, SLACK = 3, 1.1
 """A step is taken unseen if the curvatures at its ends agree within the first factor, and the average curvature lies
-between them within the second. Newton's steps down an exponential pass, and one into another basin hardly can."""
+between them within the second, over the whole step and its first parts. Newton's steps down an exponential pass."""
+FIRST_PARTS = np.array([[0.15], [0.38]])
+"""The ends alone look even when a step lands at the bottom of a like basin. One part can be fooled by its period."""
 SHARES = 1.4 ** -np.arange(8.0)[::-1]
 """Where a step is scanned. An uphill stretch is seen if it ends 1.4 times as far away as it begins."""
 MAX_SCANS = 6
@@ -95,7 +97,12 @@ class Search:
         at_end = np.vecdot(tangent, apply(self.latest.hessian, step))
         on_average = np.vecdot(tangent, self.latest.gradient) + descent
         least, most = np.minimum(at_start, at_end), np.maximum(at_start, at_end)
-        even = (least > 0) & (most <= EVEN * least) & (least <= SLACK * on_average) & (on_average <= SLACK * most)
+        even = (least > 0) & (most <= EVEN * least) & _between(least, on_average, most)
+        lanes = moving & accept & even
+        if lanes.any():
+            gradients = self.kept.among(lanes).totals(list(point[lanes] + FIRST_PARTS[..., None] * step[lanes]))
+            at_first = (np.vecdot(gradients, tangent[lanes]) + descent[lanes]) / FIRST_PARTS
+            even[lanes] = _between(least[lanes], at_first, most[lanes]).all(axis=0)
         doubtful, concave = moving & accept & ~even, np.minimum(least, on_average) < -CONCAVE * descent
         if doubtful.any():
             line = (part[doubtful] for part in (point, step, tangent, descent))
@@ -112,6 +119,10 @@ class Search:
         self._as_loss(point + share[:, None] * step)
         self.weight = np.where(accept[:, None, None], self.latest_weight, self.weight)
         return share
+
+
+def _between(least: Array, curvature: Array, most: Array) -> Mask:
+    return (least <= SLACK * curvature) & (curvature <= SLACK * most)
 
 
 def _scan(kept: Kept, point: Array, step: Array, tangent: Array, descent: Array) -> tuple[Array, Mask]:
