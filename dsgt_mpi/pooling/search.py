@@ -100,8 +100,8 @@ class Search:
         even = (least > 0) & (most <= EVEN * least) & _between(least, on_average, most)
         lanes = moving & accept & even
         if lanes.any():
-            gradients = self.kept.among(lanes).totals(list(point[lanes] + FIRST_PARTS[..., None] * step[lanes]))
-            at_first = (np.vecdot(gradients, tangent[lanes]) + descent[lanes]) / FIRST_PARTS
+            slopes = _slopes(self.kept.among(lanes), point[lanes], step[lanes], tangent[lanes], FIRST_PARTS)
+            at_first = (slopes + descent[lanes]) / FIRST_PARTS
             even[lanes] = _between(least[lanes], at_first, most[lanes]).all(axis=0)
         doubtful, concave = moving & accept & ~even, np.minimum(least, on_average) < -CONCAVE * descent
         if doubtful.any():
@@ -125,6 +125,11 @@ def _between(least: Array, curvature: Array, most: Array) -> Mask:
     return (least <= SLACK * curvature) & (curvature <= SLACK * most)
 
 
+def _slopes(kept: Kept, point: Array, step: Array, tangent: Array, shares: Array) -> Array:
+    """The loss's slope along the step at each of its ``shares``, as (share, lane)."""
+    return np.vecdot(kept.totals(list(point + shares[..., None] * step)), tangent)
+
+
 def _scan(kept: Kept, point: Array, step: Array, tangent: Array, descent: Array) -> tuple[Array, Mask]:
     """The share of each step that comes before the loss first turns uphill, and whether it was concave anywhere.
 
@@ -134,8 +139,7 @@ def _scan(kept: Kept, point: Array, step: Array, tangent: Array, descent: Array)
     active, concave = np.ones(len(point), bool), np.zeros(len(point), bool)
     for _ in range(MAX_SCANS):
         shares = np.outer(SHARES, scanned[active])
-        gradients = kept.among(active).totals(list(point[active] + shares[..., None] * step[active]))
-        slopes = np.vecdot(gradients, tangent[active]) / descent[active]
+        slopes = _slopes(kept.among(active), point[active], step[active], tangent[active], shares) / descent[active]
         share[active] = np.minimum(share[active], _first_turn(shares, slopes))
         falls = (np.diff(slopes, axis=0) < -CONCAVE).any(axis=0)
         concave[active] |= falls

@@ -99,10 +99,6 @@ class Model:
             raise ValueError("times, strata and counts of events must work row by row")
 
     @property
-    def has_intercept(self) -> bool:
-        return [] in self.terms
-
-    @property
     def counts_trials(self) -> bool:
         return self.others is not None
 
